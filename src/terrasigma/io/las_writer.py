@@ -1,0 +1,281 @@
+"""Write LAS and LAZ: a tile again with new classes and fields, or a new cloud."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import BinaryIO
+
+import lazrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from terrasigma.errors import InputError, OutputError
+from terrasigma.io import laz
+from terrasigma.io.extra_bytes import describe_floats, describe_gap
+from terrasigma.io.las import EXTENDED, RETURNS_BYTE, Points, Tile, open_tile, reading
+from terrasigma.io.las_header import (
+    COMPRESSED_BIT,
+    EXTRA_BYTES,
+    HEADER,
+    LASZIP,
+    STANDARD_LENGTHS,
+    WKT,
+    WKT_BIT,
+    Evlr,
+    Header,
+    Vlr,
+)
+from terrasigma.io.outputs import whole_file
+
+_MILLIMETRE = 0.001
+_NEW_FORMAT = 6
+_LARGEST_VLR = 65_535
+_COPY_BYTES = 1 << 24
+
+Append = Callable[[np.ndarray], object]
+
+
+class TileWriter:
+    """Takes the points of a tile in order. `notes` names fields that were not ours to expect."""
+
+    def __init__(self, tile: Tile, path: Path, fields: Mapping[str, str]) -> None:
+        self._tile, self._path, self._field_count = tile, path, len(fields)
+        self._append: Append
+        standard = STANDARD_LENGTHS[tile.point_format]
+        ours = {name.casefold() for name in fields}
+        described = tile.extra_fields[-1].end if tile.extra_fields else standard
+        gap = describe_gap(described, tile.record_length, tile.field_names) if fields else []
+
+        self._kept = [range(standard)]
+        self._descriptors = b""
+        notes = []
+        for field in (*tile.extra_fields, *gap):
+            if field.name.casefold() not in ours:
+                self._keep(field.start, field.end)
+                self._descriptors += field.descriptor
+            elif field.name not in fields or field.element != (np.dtype("<f4"), 1):
+                notes.append(f"the existing field {field.name!r} is replaced by a float32 field")
+        if not fields:
+            self._keep(described, tile.record_length)
+        self._descriptors += describe_floats(fields)
+        self._record_length = sum(map(len, self._kept)) + 4 * len(fields)
+        self.notes = tuple(notes)
+
+    def write(self, points: Points, classification: np.ndarray, values: np.ndarray) -> None:
+        """Append `points` with these classes (n,) and field values (n, len(fields))."""
+        count, tile = len(points), self._tile
+        if classification.shape != (count,) or values.shape != (count, self._field_count):
+            raise ValueError(
+                f"{count} points with {self._field_count} fields cannot take classes of shape "
+                f"{classification.shape} and values of shape {values.shape}"
+            )
+        _check_range(self._path, "class", classification, tile.max_class, tile.point_format)
+        rows = np.empty((count, self._record_length), np.uint8)
+        at = 0
+        for run in self._kept:
+            _copy_columns(points.records[:, run.start : run.stop], rows, at)
+            at += len(run)
+        _copy_columns(np.ascontiguousarray(values, "<f4").view(np.uint8), rows, at)
+        column = rows[:, tile.layout.class_byte]
+        column[:] = (column & (255 - tile.max_class)) | classification
+        self._append(rows.reshape(-1))
+
+    def _keep(self, start: int, end: int) -> None:
+        if self._kept[-1].stop == start:
+            start = self._kept.pop().start
+        self._kept.append(range(start, end))
+
+
+def check_tile_output(tile: Tile, path: str | Path) -> None:
+    """Refuse a name under which `tile` cannot be written faithfully."""
+    path = Path(path)
+    # lazrs 0.8 garbles waveform fields when the scanner channel changes.
+    if _is_laz(path) and tile.point_format in (9, 10) and tile.has_several_channels:
+        raise OutputError(
+            f"{path} cannot be compressed without damaging its waveform fields, because "
+            f"{tile.path} mixes scanner channels; name the output .las"
+        )
+
+
+@contextmanager
+def rewrite_tile(tile: Tile, path: str | Path, fields: Mapping[str, str]) -> Iterator[TileWriter]:
+    """Copy `tile` to `path` with new classes and float32 `fields` (name -> description).
+
+    Every point must be written, in order. Nothing appears at `path` otherwise.
+    """
+    path = Path(path)
+    check_tile_output(tile, path)
+    writer = TileWriter(tile, path, fields)
+    header = _with_descriptors(tile.header, writer._descriptors)
+    with _las_file(path, header, writer._record_length, tile.point_count, tile.path) as append:
+        writer._append = append
+        yield writer
+
+
+def write_cloud(
+    path: str | Path,
+    xyz: ArrayLike,
+    *,
+    classification: ArrayLike,
+    return_number: ArrayLike,
+    number_of_returns: ArrayLike,
+    crs: object = None,
+) -> None:
+    """Write a new cloud as LAS 1.4, format 6, in millimetres. `crs` is anything pyproj reads."""
+    path, xyz = Path(path), np.asarray(xyz, np.float64)
+    if xyz.ndim != 2 or xyz.shape[1] != 3 or not np.isfinite(xyz).all():
+        raise OutputError(f"{path} needs finite coordinates of shape (n, 3); check the input")
+    count = len(xyz)
+    classes, returns, totals = (
+        np.broadcast_to(values, count)
+        for values in (classification, return_number, number_of_returns)
+    )
+    _check_range(path, "class", classes, EXTENDED.max_class, _NEW_FORMAT)
+    _check_range(path, "return number", returns, 15, _NEW_FORMAT)
+    _check_range(path, "number of returns", totals, 15, _NEW_FORMAT)
+
+    bounds = np.array([(axis.max(), axis.min()) if count else (0, 0) for axis in xyz.T])
+    offsets = bounds.mean(axis=1).round()
+    integer_bounds = np.rint((bounds - offsets[:, None]) / _MILLIMETRE)
+    if np.abs(integer_bounds).max() > np.iinfo(np.int32).max:
+        raise OutputError(
+            f"{path} cannot hold an extent of {np.ptp(bounds, axis=1).max():,.0f} in millimetres; "
+            "split the cloud or remove stray points"
+        )
+    rows = np.zeros((count, STANDARD_LENGTHS[_NEW_FORMAT]), np.uint8)
+    rows[:, :12].view("<i4")[:] = np.rint((xyz - offsets) / _MILLIMETRE)
+    returns = returns.astype(np.uint8)
+    rows[:, RETURNS_BYTE] = returns | totals.astype(np.uint8) << EXTENDED.return_bits
+    rows[:, EXTENDED.class_byte] = classes
+
+    today = date.today().timetuple()
+    head = np.zeros(1, HEADER)[0]
+    head["signature"], head["version"], head["header_size"] = b"LASF", (1, 4), HEADER.itemsize
+    head["system"], head["software"] = b"OTHER", b"terrasigma"
+    head["day_and_year"] = today.tm_yday, today.tm_year
+    head["global_encoding"], head["point_format"] = WKT_BIT, _NEW_FORMAT
+    head["scales"], head["offsets"] = _MILLIMETRE, offsets
+    head["max_and_min"] = integer_bounds * _MILLIMETRE + offsets[:, None]
+    head["count_by_return"] = np.bincount(returns, minlength=16)[1:]
+    vlrs = () if crs is None else (_crs_record(path, crs),)
+    with _las_file(path, Header(head.tobytes(), vlrs), rows.shape[1], count, path) as append:
+        append(rows.reshape(-1))
+
+
+def _crs_record(path: Path, crs: object) -> Vlr:
+    import pyproj  # Rewriting a tile never needs it.
+
+    try:
+        parsed = pyproj.CRS.from_user_input(crs)
+        wkt = parsed.to_wkt("WKT1_GDAL")
+    except pyproj.exceptions.CRSError as error:
+        raise OutputError(f"{path} cannot carry the CRS {crs!r}; give an EPSG code") from error
+    if parsed.is_geographic:
+        raise OutputError(f"{path} would round degrees to 100 m; project the points first")
+    return Vlr.new(WKT, wkt.encode() + b"\0", "OGC WKT")
+
+
+def _is_laz(path: Path) -> bool:
+    name = path.name.lower()
+    if name.endswith(".copc.laz"):
+        raise OutputError(f"{path} would be plain LAZ, not COPC; leave .copc out of its name")
+    if not name.endswith((".las", ".laz")):
+        raise OutputError(f"{path} is not a lidar file name; end it in .las or .laz")
+    return name.endswith(".laz")
+
+
+def _check_range(path: Path, what: str, values: np.ndarray, most: int, point_format: int) -> None:
+    for value in (values.min(initial=0), values.max(initial=0)):
+        if not 0 <= value <= most:
+            raise OutputError(
+                f"{path} cannot hold {what} {value}: point format {point_format} allows 0 to "
+                f"{most}; use such values"
+                + (", or convert the input to LAS 1.4 format 6 or later" * (point_format < 6))
+            )
+
+
+def _copy_columns(source: np.ndarray, rows: np.ndarray, at: int) -> None:
+    # As one opaque item a row, NumPy copies in a single loop instead of one loop a row.
+    if width := source.shape[1]:
+        rows[:, at : at + width].view(f"V{width}")[:] = source.view(f"V{width}")
+
+
+def _with_descriptors(header: Header, descriptors: bytes) -> Header:
+    """Leave one extra-bytes VLR, where the first was, and nothing about the old compression."""
+
+    def survives(record: Vlr | Evlr) -> bool:
+        return record.key not in (LASZIP, EXTRA_BYTES) and record.key[0] != "copc"
+
+    vlrs = list(header.vlrs)
+    if not any(vlr.key == EXTRA_BYTES for vlr in vlrs):
+        vlrs.append(Vlr.new(EXTRA_BYTES, b"", "Extra bytes"))
+    first = next(vlr for vlr in vlrs if vlr.key == EXTRA_BYTES)
+    return replace(
+        header,
+        vlrs=tuple(
+            replace(vlr, data=descriptors) if vlr is first else vlr
+            for vlr in vlrs
+            if survives(vlr) or (vlr is first and descriptors)
+        ),
+        evlrs=tuple(filter(survives, header.evlrs)),
+    )
+
+
+@contextmanager
+def _las_file(
+    path: Path, header: Header, record_length: int, count: int, evlr_source: Path
+) -> Iterator[Append]:
+    """Yield a function that appends flat record bytes; then finish, check and rename the file."""
+    compress = _is_laz(path)
+    fields = header.fields
+    point_format = int(fields["point_format"]) & 0x3F
+    if max([record_length, *(len(vlr.data) for vlr in header.vlrs)]) > _LARGEST_VLR:
+        raise OutputError(f"{path} would have more fields than LAS can describe; remove some")
+    record = laz.compression_record(point_format, record_length)
+    vlrs = [*header.vlrs, Vlr.new(LASZIP, record, "lazrs")] if compress else header.vlrs
+    before_points = b"".join(map(bytes, vlrs)) + header.padding
+    fields["point_format"] = point_format | COMPRESSED_BIT * compress
+    fields["record_length"], fields["point_count"] = record_length, count
+    fields["vlr_count"], fields["points_start"] = len(vlrs), len(header.raw) + len(before_points)
+
+    written = 0
+    with whole_file(path) as partial, laz.codec_errors():
+        with partial.open("wb") as file:
+            file.write(header.raw + before_points)
+            compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(record)) if compress else None
+
+            def append(flat: np.ndarray) -> None:
+                nonlocal written
+                (compressor.compress_many if compressor else file.write)(flat.data)
+                written += flat.size // record_length
+
+            yield append
+            if written != count:
+                raise OutputError(f"{path} was given {written:,} of {count:,} points; not written")
+            if compressor:
+                compressor.done()
+            _append_evlrs(file, header.evlrs, evlr_source, fields)
+            file.seek(0)
+            file.write(header.patched(fields))
+        try:
+            open_tile(partial)
+        except InputError as error:
+            raise OutputError(f"{path} did not read back as written; check the disk") from error
+
+
+def _append_evlrs(file: BinaryIO, evlrs: tuple[Evlr, ...], source: Path, fields: np.void) -> None:
+    """Copy the records to the end of `file`, and point the header's fields at them."""
+    end = file.seek(0, 2)
+    fields["evlr_count"] = sum(evlr.counted for evlr in evlrs)
+    fields["evlr_start"] = end if fields["evlr_count"] else 0
+    waveform_start = int(fields["waveform_start"])
+    for evlr in evlrs:
+        if evlr.start == waveform_start:
+            fields["waveform_start"] = file.tell()
+        for at in range(evlr.start, evlr.end, _COPY_BYTES):
+            with reading(source) as original:
+                original.seek(at)
+                data = original.read(min(_COPY_BYTES, evlr.end - at))
+            file.write(data)

@@ -1,0 +1,200 @@
+"""LAZ through lazrs, with the checks that lazrs leaves to its caller."""
+
+import io
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import lazrs
+import numpy as np
+
+from terrasigma.errors import InputError
+from terrasigma.io.las_header import STANDARD_LENGTHS, damaged, wrong_count
+
+_UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
+_ITEMS_START = 34
+_WAVEPACKET13, _BYTE14 = 9, 14
+_LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
+_NEWEST_ITEM_VERSION = 3
+_BATCH = 50_000
+
+
+class CodecError(OSError):
+    """lazrs failed or panicked."""
+
+
+@contextmanager
+def codec_errors() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A Rust panic is a BaseException whose class cannot be imported.
+        if isinstance(error, lazrs.LazrsError) or type(error).__name__ == "PanicException":
+            raise CodecError(" ".join(str(error).split())) from error
+        raise
+
+
+def compression_record(point_format: int, record_length: int) -> bytes:
+    """The data of the LASzip VLR for new points."""
+    extra = record_length - STANDARD_LENGTHS[point_format]
+    record = bytearray(lazrs.LazVlr.new_for_compression(point_format, extra).record_data())
+    items = _items(record)
+    # lazrs labels these version 2, which does not exist and which LASzip refuses.
+    items[items[:, 0] == _WAVEPACKET13, 2] = 1
+    return bytes(record)
+
+
+@dataclass(frozen=True)
+class LazPoints:
+    """Compressed points that were found to match their header."""
+
+    record: bytes
+    parallel: bool
+
+    def decompressor(self, file: BinaryIO) -> Callable[[np.ndarray], None]:
+        """A function that fills a flat byte array with the next points of `file`."""
+        kind = lazrs.ParLasZipDecompressor if self.parallel else lazrs.LasZipDecompressor
+        return kind(file, self.record).decompress_many
+
+
+def check_points(
+    file: BinaryIO, path: Path, record: bytes, span: range, record_length: int, promised: int
+) -> LazPoints:
+    """Raise unless the bytes in `span` hold exactly the promised number of points."""
+    vlr = _parse_record(path, record, record_length)
+    if not promised and len(span) < 8 + record_length:
+        return LazPoints(record, parallel=False)
+    file.seek(span.start)
+    if record[0] == _UNCHUNKED:
+        chunks = [(promised, len(span))]
+        held = _count_pointwise(file.read(len(span)), record, promised)
+    else:
+        try:
+            chunks = _chunk_table(file, vlr, span)
+        except CodecError:
+            held = _count_without_table(file, record, span, promised)
+            if held < promised:
+                raise wrong_count(path, promised, held) from None
+            raise damaged(
+                path,
+                f"its header promises {promised:,} points and it holds {held:,}, "
+                "but its LAZ chunk table is cut off or unreadable",
+            ) from None
+        held = _count_with_table(file, record, span.start + 8, chunks, promised)
+    if held != promised:
+        raise wrong_count(path, promised, held)
+    # The parallel reader allocates a whole nominal chunk, which a lone chunk may set to billions.
+    return LazPoints(record, parallel=len(chunks) > 1)
+
+
+def _items(record: bytes | bytearray) -> np.ndarray:
+    """Rows of type, size and version."""
+    count = int.from_bytes(record[_ITEMS_START - 2 : _ITEMS_START], "little")
+    return np.frombuffer(record, "<u2", 3 * count, _ITEMS_START).reshape(-1, 3)
+
+
+def _parse_record(path: Path, record: bytes, record_length: int) -> lazrs.LazVlr:
+    try:
+        vlr = lazrs.LazVlr(record)
+    except lazrs.LazrsError as error:
+        raise damaged(path, f"its LASzip record is missing or unreadable ({error})") from error
+    items = _items(record)
+    if record[0] not in (_UNCHUNKED, _CHUNKED, _LAYERED) or items[:, 1].sum() != record_length:
+        raise damaged(path, "its LASzip record does not match its point format")
+    if (version := items[:, 2].max()) > _NEWEST_ITEM_VERSION:
+        raise InputError(
+            f"{path} uses LASzip item version {version}, which lazrs cannot read; "
+            "decompress it to LAS with a current laszip"
+        )
+    return vlr
+
+
+def _chunk_table(file: BinaryIO, vlr: lazrs.LazVlr, span: range) -> list[tuple[int, int]]:
+    """The points and bytes of each chunk. With fixed-size chunks the last count is nominal."""
+    start = int.from_bytes(file.read(8), "little", signed=True)
+    if start == -1:  # A writer that cannot seek puts the position last.
+        file.seek(-8, io.SEEK_END)
+        start = int.from_bytes(file.read(8), "little", signed=True)
+    if not span.start + 8 <= start <= span.stop - 8:
+        raise CodecError("no chunk table")
+    file.seek(start)
+    version, count = struct.unpack("<II", file.read(8))
+    # lazrs allocates for any count, and a failed allocation ends the process.
+    if version != 0 or count > len(span) // 4:
+        raise CodecError("not a chunk table")
+    file.seek(span.start)
+    with codec_errors():
+        chunks = lazrs.read_chunk_table(file, vlr)
+    if span.start + 8 + sum(size for _, size in chunks) > start:
+        raise CodecError("chunks overrun their table")
+    # Some writers end with an empty chunk.
+    while chunks and chunks[-1][1] < vlr.item_size():
+        chunks.pop()
+    return chunks
+
+
+def _count_with_table(
+    file: BinaryIO, record: bytes, start: int, chunks: list[tuple[int, int]], promised: int
+) -> int:
+    if not chunks or lazrs.LazVlr(record).uses_variable_size_chunks():
+        return sum(count for count, _ in chunks)
+    before = sum(count for count, _ in chunks[:-1])
+    file.seek(start + sum(size for _, size in chunks[:-1]))
+    nominal, size = chunks[-1]
+    if record[0] == _LAYERED:
+        return before + _count_layered(file, record, file.tell() + size)
+    return before + min(nominal, _count_pointwise(file.read(size), record, promised - before))
+
+
+def _count_without_table(file: BinaryIO, record: bytes, span: range, promised: int) -> int:
+    if record[0] == _LAYERED:
+        file.seek(span.start + 8)
+        return _count_layered(file, record, span.stop)
+    file.seek(span.start + 8)
+    # A pointer to nowhere makes lazrs read on without looking at the bad table.
+    stream = io.BytesIO(struct.pack("<q", span.stop) + file.read(max(len(span) - 8, 0)))
+    return _decodable(stream, record, promised)
+
+
+def _count_layered(file: BinaryIO, record: bytes, end: int) -> int:
+    """Add up the whole chunks before `end`. Each states its count after a first, raw point."""
+    items = _items(record).tolist()
+    layers = sum(size if kind == _BYTE14 else _LAYERS.get(kind, 0) for kind, size, _ in items)
+    head = struct.Struct(f"<{sum(size for _, size, _ in items)}xI{layers}I")
+    held = 0
+    while file.tell() + head.size <= end:
+        count, *sizes = head.unpack(file.read(head.size))
+        if file.seek(sum(sizes), io.SEEK_CUR) <= end:
+            held += count
+    return held
+
+
+def _count_pointwise(chunk: bytes, record: bytes, expected: int) -> int:
+    """Count a chunk that stores no count: the true one uses up its bytes exactly."""
+    record = struct.pack("<H10sI", _UNCHUNKED, record[2:12], 2**32 - 2) + record[16:]
+    length = lazrs.LazVlr(record).item_size()
+    with suppress(CodecError):
+        with codec_errors():
+            decoder = lazrs.LasZipDecompressor(io.BytesIO(chunk), record)
+            for done in range(0, expected, _BATCH):
+                decoder.decompress_many(bytearray(min(_BATCH, expected - done) * length))
+        try:
+            decoder.read_raw_bytes_into(bytearray(1))
+        except (OSError, lazrs.LazrsError):
+            return expected
+    return _decodable(io.BytesIO(chunk), record, 2**32)
+
+
+def _decodable(stream: BinaryIO, record: bytes, limit: int) -> int:
+    """How many points decode before the bytes run out. Slow, and only for damaged files."""
+    count = 0
+    point = bytearray(lazrs.LazVlr(record).item_size())
+    with suppress(CodecError), codec_errors():
+        decoder = lazrs.LasZipDecompressor(stream, record)
+        while count < limit:
+            decoder.decompress_many(point)
+            count += 1
+    return count

@@ -1,0 +1,52 @@
+"""Outputs appear whole or not at all, and replace nothing by accident."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from terrasigma.errors import OutputError
+
+
+def check_output(path: str | Path, *, inputs: Iterable[Path] = (), overwrite: bool) -> None:
+    """Refuse an unusable output before any work is done. Creates missing parent folders."""
+    path = Path(path)
+    with _writing(path):
+        # First, because "new/../input.las" resolves only once "new" exists.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder; give a file name for the output")
+        if path.exists():
+            if any(Path(source).exists() and path.samefile(source) for source in inputs):
+                raise OutputError(f"{path} is also an input; choose another name for the output")
+            if not path.is_file():
+                raise OutputError(f"{path} is not a regular file; choose another output")
+            if not overwrite:
+                raise OutputError(f"{path} already exists; pass --overwrite to replace it")
+        tempfile.TemporaryFile(dir=path.parent).close()
+
+
+@contextmanager
+def whole_file(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary sibling of `path`, renamed on success and removed on any failure."""
+    path = Path(path)
+    partial = path.with_name(f".terrasigma-{os.urandom(6).hex()}.partial")
+    try:
+        with _writing(path):
+            yield partial
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"{path} cannot be written ({error.strerror or error}); "
+            "check the folder, its permissions and its free space"
+        ) from error

@@ -1,0 +1,219 @@
+"""Decide what a tile's coordinates mean, and convert them to metres."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pyproj
+from numpy.typing import ArrayLike
+from pyproj.enums import TransformDirection
+
+from terrasigma.compiled import kernel
+from terrasigma.errors import InputError
+from terrasigma.io.crs import METRE, Declared, Unit, declared_crs, horizontal_part, unit_named
+from terrasigma.io.las import Points, Tile
+
+_SAMPLE_SIZE = 10_000
+_EARTH_CIRCUMFERENCE = 4.0e7
+_SURFACE_RADII = (6.35e6, 6.39e6)
+# A step of 0.0001 degrees is 11 m, so a coarser scale cannot be lidar in degrees.
+_COARSEST_DEGREE_SCALE = 1e-4
+_MERCATOR_METHODS = ("Mercator", "Popular Visualisation Pseudo Mercator")
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """How one tile's coordinates become metres. `assumed` means that nothing declared them."""
+
+    horizontal: str
+    vertical: str
+    crs_name: str | None
+    assumed: bool
+    notes: tuple[str, ...]
+    _factors: np.ndarray
+    _projections: tuple[pyproj.Transformer, ...] = ()
+
+    def to_metres(self, points: Points) -> np.ndarray:
+        """Coordinates in metres: float64, shape (n, 3)."""
+        tile = points.tile
+        xyz = _coordinates(points, self._factors)
+        if self._projections:
+            x, y = xyz[:, 0], xyz[:, 1]
+            for projection in self._projections:
+                x, y = projection.transform(x, y)
+            if not (np.isfinite(x).all() and np.isfinite(y).all()):
+                raise InputError(
+                    f"{tile.path} has points too far from the rest to project to one UTM zone; "
+                    "remove them, or state the real units with --units"
+                )
+            xyz[:, 0], xyz[:, 1] = x, y
+        return xyz
+
+    def to_file(self, xy_metres: ArrayLike) -> np.ndarray:
+        """The file's own x and y for positions of shape (..., 2) from `to_metres`."""
+        xy = np.asarray(xy_metres, np.float64)
+        x, y = xy[..., 0], xy[..., 1]
+        for projection in reversed(self._projections):
+            x, y = projection.transform(x, y, direction=TransformDirection.INVERSE)
+        return np.stack([x, y], axis=-1) / self._factors[:2]
+
+
+def resolve_units(tile: Tile, units: str | None = None) -> Units:
+    """Take units from the `--units` option, else from the CRS, else assume metres."""
+    declared = declared_crs(tile)
+    if declared.geocentric:
+        declared = _dismiss_geocentric(tile)
+    if units is None:
+        horizontal, vertical, notes = _declared_units(tile, declared)
+    else:
+        horizontal, vertical = _parse_option(units)
+        notes = [f"--units sets {horizontal.name} across and {vertical.name} up"]
+        if declared.horizontal:
+            up = f" across and {declared.vertical.name} up" if declared.vertical else ""
+            notes[0] += f"; the file declares {declared.horizontal.name}{up}"
+
+    factors = np.array([horizontal.size, horizontal.size, vertical.size])
+    projections: tuple[pyproj.Transformer, ...] = ()
+    if declared.crs and horizontal == declared.horizontal and _is_mercator(declared.crs):
+        flat = horizontal_part(declared.crs)
+        factors[:2] /= flat.axis_info[0].unit_conversion_factor
+        projections = (pyproj.Transformer.from_crs(flat, flat.geodetic_crs, always_xy=True),)
+    if (horizontal.angular or projections) and tile.point_count:
+        to_utm, zone = _utm_projection(tile, factors, projections)
+        projections += (to_utm,)
+        source = "degrees" if horizontal.angular else "Mercator coordinates"
+        notes.append(f"{source} are projected to UTM zone {zone} for measuring")
+    return Units(
+        horizontal.name,
+        vertical.name,
+        declared.crs.name if declared.crs else None,
+        units is None and declared.horizontal is None,
+        tuple(notes),
+        factors,
+        projections,
+    )
+
+
+def _dismiss_geocentric(tile: Tile) -> Declared:
+    """Refuse geocentric points. Real files also carry that label over projected coordinates."""
+    if tile.point_count:
+        radius = np.linalg.norm(np.median(_sample(tile), axis=0))
+        if _SURFACE_RADII[0] < radius < _SURFACE_RADII[1]:
+            raise InputError(
+                f"{tile.path} is geocentric, so z is not height; reproject it, for example to UTM"
+            )
+    note = "the CRS is geocentric, but that puts the points far from the ground; it is ignored"
+    return Declared(notes=(note,))
+
+
+def _parse_option(option: str) -> tuple[Unit, Unit]:
+    parts = [unit_named(part) for part in option.split(",")]
+    match parts:
+        case [Unit() as horizontal]:
+            return horizontal, _following(horizontal)
+        case [Unit() as horizontal, Unit(angular=False) as vertical]:
+            return horizontal, vertical
+    raise InputError(
+        f"--units {option!r} is not understood; give m, ft, us-ft or deg, "
+        "or horizontal and vertical units such as m,us-ft"
+    )
+
+
+def _following(horizontal: Unit) -> Unit:
+    return METRE if horizontal.angular else horizontal
+
+
+def _declared_units(tile: Tile, declared: Declared) -> tuple[Unit, Unit, list[str]]:
+    horizontal = declared.horizontal or METRE
+    vertical = declared.vertical or _following(horizontal)
+    notes = list(declared.notes)
+    if not declared.horizontal:
+        notes.append("no CRS gives the units, so metres are assumed; --units overrides that")
+    elif not declared.vertical and horizontal != METRE:
+        notes.append(f"vertical units are not declared, so {vertical.name} is assumed")
+    if tile.point_count and not horizontal.angular:
+        claim = f"declares {horizontal.name}" if declared.horizontal else "has no usable CRS"
+        if _looks_like_degrees(tile):
+            raise InputError(
+                f"{tile.path} {claim}, and its coordinates look like degrees; "
+                "pass --units deg, or --units m if they are metres"
+            )
+        if not declared.horizontal and (span := _spans(_sample(tile)).max()) > _EARTH_CIRCUMFERENCE:
+            raise InputError(
+                f"{tile.path} {claim}, and in metres it would span {span / 1000:,.0f} km, more "
+                "than the Earth; check its scales, or state the units with --units"
+            )
+    return horizontal, vertical, notes
+
+
+def _sample(tile: Tile) -> np.ndarray:
+    """The first points, in file units: header bounds can be zero or stale."""
+    with closing(tile.chunks(_SAMPLE_SIZE)) as chunks:
+        return _coordinates(next(chunks), np.ones(3))
+
+
+def _spans(xyz: np.ndarray) -> np.ndarray:
+    """The extent along each axis, without stray points."""
+    ordered = np.sort(xyz, axis=0)
+    strays = len(xyz) // 20
+    return ordered[-1 - strays] - ordered[strays]
+
+
+def _is_lonlat(x: float, y: float) -> bool:
+    return -180 <= x <= 360 and -90 <= y <= 90
+
+
+def _looks_like_degrees(tile: Tile) -> bool:
+    """Small numbers alone also fit a local scan; degrees are out of proportion with heights."""
+    step = np.abs(tile.scales[:2]).max()
+    if step > _COARSEST_DEGREE_SCALE:
+        return False
+    sample = _sample(tile)
+    *across, up = _spans(sample)
+    if not _is_lonlat(*np.median(sample[:, :2], axis=0)) or not 0 < max(across) < 2:
+        return False
+    return bool(up > 100 * max(across) or abs(tile.scales[2]) > 500 * step)
+
+
+def _is_mercator(crs: pyproj.CRS) -> bool:
+    conversion = horizontal_part(crs).coordinate_operation
+    return conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+
+
+def _utm_projection(
+    tile: Tile, factors: np.ndarray, to_degrees: tuple[pyproj.Transformer, ...]
+) -> tuple[pyproj.Transformer, str]:
+    centres = np.array([np.median(_sample(tile), axis=0), (tile.mins + tile.maxs) / 2]) * factors
+    x, y = centres[:, 0], centres[:, 1]
+    for projection in to_degrees:
+        x, y = projection.transform(x, y)
+    if not _is_lonlat(x[0], y[0]):
+        raise InputError(
+            f"{tile.path} should be in degrees, but has coordinates such as "
+            f"({x[0]:.1f}, {y[0]:.1f}); state the real units with --units"
+        )
+    # The header's centre does not depend on point order, so it wins if the points agree.
+    trusted = int(np.hypot(x[1] - x[0], y[1] - y[0]) < 1)
+    zone, south = int((x[trusted] + 180) % 360 // 6) + 1, y[trusted] < 0
+    # Only distances matter, so the datum need not match the file's.
+    utm = pyproj.Transformer.from_pipeline(
+        "+proj=pipeline +step +proj=unitconvert +xy_in=deg +xy_out=rad "
+        f"+step +proj=utm +ellps=WGS84 +zone={zone}" + (" +south" if south else "")
+    )
+    return utm, f"{zone}{'S' if south else 'N'}"
+
+
+def _coordinates(points: Points, factors: np.ndarray) -> np.ndarray:
+    xyz = np.empty((len(points), 3))
+    _scale(points.records, points.tile.scales * factors, points.tile.offsets * factors, xyz)
+    return xyz
+
+
+@kernel
+def _scale(records: np.ndarray, scales: np.ndarray, offsets: np.ndarray, xyz: np.ndarray) -> None:
+    for i in range(len(records)):
+        for axis in range(3):
+            bits = np.int64(0)
+            for byte in range(4):  # Records are not aligned.
+                bits |= np.int64(records[i, 4 * axis + byte]) << (8 * byte)
+            xyz[i, axis] = np.int32(bits) * scales[axis] + offsets[axis]
