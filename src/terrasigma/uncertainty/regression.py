@@ -1,0 +1,39 @@
+"""Split an ensemble's doubt about a number into two variances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from terrasigma.errors import InputError
+from terrasigma.uncertainty._arrays import as_floats, require_shape
+
+
+@dataclass(frozen=True)
+class RegressionUncertainty:
+    """The mean and variance of the members' mixture. Variances are in squared units."""
+
+    mean: np.ndarray
+    aleatoric: np.ndarray
+    """The mean of the members' own variances."""
+    epistemic: np.ndarray
+    """The variance of the members' means."""
+    total: np.ndarray
+
+
+def decompose_regression(
+    means: ArrayLike, variances: ArrayLike | None = None
+) -> RegressionUncertainty:
+    """Both arguments have shape (members, ...). Without `variances`, members claim no noise."""
+    means = as_floats(means)
+    if not means.ndim or not len(means):
+        raise InputError(f"means must have shape (members, ...), not {means.shape}")
+    epistemic = means.var(axis=0)
+    aleatoric = np.zeros_like(epistemic)
+    if variances is not None:
+        variances = as_floats(variances)
+        require_shape(variances, means.shape, "variances")
+        if (variances < 0).any():
+            raise InputError("variances must not be negative; are they log variances?")
+        aleatoric = variances.mean(axis=0)
+    return RegressionUncertainty(means.mean(axis=0), aleatoric, epistemic, aleatoric + epistemic)
