@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import BinaryIO
@@ -37,44 +37,39 @@ _COPY_BYTES = 1 << 24
 Append = Callable[[np.ndarray], object]
 
 
+@dataclass(frozen=True)
+class _RowPlan:
+    """An output record: the runs of input bytes that are kept, then the new floats."""
+
+    kept: list[range]
+    field_count: int
+    descriptors: bytes
+    notes: tuple[str, ...]
+
+    @property
+    def record_length(self) -> int:
+        return sum(map(len, self.kept)) + 4 * self.field_count
+
+
 class TileWriter:
-    """Takes the points of a tile in order. `notes` names fields that were not ours to expect."""
+    """Takes the points of a tile in order. `notes` names other tools' fields that are replaced."""
 
-    def __init__(self, tile: Tile, path: Path, fields: Mapping[str, str]) -> None:
-        self._tile, self._path, self._field_count = tile, path, len(fields)
-        self._append: Append
-        standard = STANDARD_LENGTHS[tile.point_format]
-        ours = {name.casefold() for name in fields}
-        described = tile.extra_fields[-1].end if tile.extra_fields else standard
-        gap = describe_gap(described, tile.record_length, tile.field_names) if fields else []
-
-        self._kept = [range(standard)]
-        self._descriptors = b""
-        notes = []
-        for field in (*tile.extra_fields, *gap):
-            if field.name.casefold() not in ours:
-                self._keep(field.start, field.end)
-                self._descriptors += field.descriptor
-            elif field.name not in fields or field.element != (np.dtype("<f4"), 1):
-                notes.append(f"the existing field {field.name!r} is replaced by a float32 field")
-        if not fields:
-            self._keep(described, tile.record_length)
-        self._descriptors += describe_floats(fields)
-        self._record_length = sum(map(len, self._kept)) + 4 * len(fields)
-        self.notes = tuple(notes)
+    def __init__(self, tile: Tile, path: Path, plan: _RowPlan, append: Append) -> None:
+        self._tile, self._path, self._plan, self._append = tile, path, plan, append
+        self.notes = plan.notes
 
     def write(self, points: Points, classification: np.ndarray, values: np.ndarray) -> None:
         """Append `points` with these classes (n,) and field values (n, len(fields))."""
-        count, tile = len(points), self._tile
-        if classification.shape != (count,) or values.shape != (count, self._field_count):
+        count, tile, plan = len(points), self._tile, self._plan
+        if classification.shape != (count,) or values.shape != (count, plan.field_count):
             raise ValueError(
-                f"{count} points with {self._field_count} fields cannot take classes of shape "
+                f"{count} points with {plan.field_count} fields cannot take classes of shape "
                 f"{classification.shape} and values of shape {values.shape}"
             )
         _check_range(self._path, "class", classification, tile.max_class, tile.point_format)
-        rows = np.empty((count, self._record_length), np.uint8)
+        rows = np.empty((count, plan.record_length), np.uint8)
         at = 0
-        for run in self._kept:
+        for run in plan.kept:
             _copy_columns(points.records[:, run.start : run.stop], rows, at)
             at += len(run)
         _copy_columns(np.ascontiguousarray(values, "<f4").view(np.uint8), rows, at)
@@ -82,16 +77,11 @@ class TileWriter:
         column[:] = (column & (255 - tile.max_class)) | classification
         self._append(rows.reshape(-1))
 
-    def _keep(self, start: int, end: int) -> None:
-        if self._kept[-1].stop == start:
-            start = self._kept.pop().start
-        self._kept.append(range(start, end))
-
 
 def check_tile_output(tile: Tile, path: str | Path) -> None:
     """Refuse a name under which `tile` cannot be written faithfully."""
     path = Path(path)
-    # lazrs 0.8 garbles waveform fields when the scanner channel changes.
+    # lazrs 0.8 reads such files correctly, but garbles their waveform fields on compressing.
     if _is_laz(path) and tile.point_format in (9, 10) and tile.has_several_channels:
         raise OutputError(
             f"{path} cannot be compressed without damaging its waveform fields, because "
@@ -107,11 +97,10 @@ def rewrite_tile(tile: Tile, path: str | Path, fields: Mapping[str, str]) -> Ite
     """
     path = Path(path)
     check_tile_output(tile, path)
-    writer = TileWriter(tile, path, fields)
-    header = _with_descriptors(tile.header, writer._descriptors)
-    with _las_file(path, header, writer._record_length, tile.point_count, tile.path) as append:
-        writer._append = append
-        yield writer
+    plan = _plan_rows(tile, fields)
+    header = _with_descriptors(tile.header, plan.descriptors)
+    with _las_file(path, header, plan.record_length, tile.point_count, tile.path) as append:
+        yield TileWriter(tile, path, plan, append)
 
 
 def write_cloud(
@@ -189,11 +178,29 @@ def _is_laz(path: Path) -> bool:
 def _check_range(path: Path, what: str, values: np.ndarray, most: int, point_format: int) -> None:
     for value in (values.min(initial=0), values.max(initial=0)):
         if not 0 <= value <= most:
+            upgrade = (
+                ", or convert the input to point format 6 or later" if point_format < 6 else ""
+            )
             raise OutputError(
                 f"{path} cannot hold {what} {value}: point format {point_format} allows 0 to "
-                f"{most}; use such values"
-                + (", or convert the input to LAS 1.4 format 6 or later" * (point_format < 6))
+                f"{most}; use codes in that range{upgrade}"
             )
+
+
+def _plan_rows(tile: Tile, fields: Mapping[str, str]) -> _RowPlan:
+    standard = STANDARD_LENGTHS[tile.point_format]
+    described = tile.extra_fields[-1].end if tile.extra_fields else standard
+    gap = describe_gap(described, tile.record_length, tile.field_names)
+    ours = {name.casefold() for name in fields}
+    kept, descriptors, notes = [range(standard)], b"", []
+    for field in (*tile.extra_fields, *gap):
+        if field.name.casefold() not in ours:
+            start = kept.pop().start if kept[-1].stop == field.start else field.start
+            kept.append(range(start, field.end))
+            descriptors += field.descriptor
+        elif field.name not in fields or field.element != (np.dtype("<f4"), 1):
+            notes.append(f"the existing field {field.name!r} is replaced by a float32 field")
+    return _RowPlan(kept, len(fields), descriptors + describe_floats(fields), tuple(notes))
 
 
 def _copy_columns(source: np.ndarray, rows: np.ndarray, at: int) -> None:

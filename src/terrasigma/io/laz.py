@@ -150,13 +150,14 @@ def _count_with_table(
 
 
 def _count_without_table(file: BinaryIO, record: bytes, span: range, promised: int) -> int:
-    if record[0] == _LAYERED:
-        file.seek(span.start + 8)
-        return _count_layered(file, record, span.stop)
     file.seek(span.start + 8)
-    # A pointer to nowhere makes lazrs read on without looking at the bad table.
-    stream = io.BytesIO(struct.pack("<q", span.stop) + file.read(max(len(span) - 8, 0)))
-    return _decodable(stream, record, promised)
+    if record[0] == _LAYERED:
+        return _count_layered(file, record, span.stop)
+    data = file.read(max(len(span) - 8, 0))
+    # lazrs does not start without a table: lend it an empty one, then take that away.
+    end = 8 + len(data)
+    stream = io.BytesIO(struct.pack("<q", end) + data + bytes(8))
+    return _decodable(stream, record, promised, end)
 
 
 def _count_layered(file: BinaryIO, record: bytes, end: int) -> int:
@@ -185,15 +186,16 @@ def _count_pointwise(chunk: bytes, record: bytes, expected: int) -> int:
             decoder.read_raw_bytes_into(bytearray(1))
         except (OSError, lazrs.LazrsError):
             return expected
-    return _decodable(io.BytesIO(chunk), record, 2**32)
+    return _decodable(io.BytesIO(chunk), record, 2**32, len(chunk))
 
 
-def _decodable(stream: BinaryIO, record: bytes, limit: int) -> int:
-    """How many points decode before the bytes run out. Slow, and only for damaged files."""
+def _decodable(stream: io.BytesIO, record: bytes, limit: int, end: int) -> int:
+    """How many points decode before byte `end`. Slow, and only for damaged files."""
     count = 0
     point = bytearray(lazrs.LazVlr(record).item_size())
     with suppress(CodecError), codec_errors():
         decoder = lazrs.LasZipDecompressor(stream, record)
+        stream.truncate(end)
         while count < limit:
             decoder.decompress_many(point)
             count += 1
