@@ -32,18 +32,18 @@ class Pulses:
     offsets: np.ndarray
 
 
-DEMO_SENSOR = Sensor(Beam(0.15, 0.35, 0.04, 1.0, 5), 0.02, 0.02, 2, False, 0.7, 4.0)
+DEMO_SENSOR = Sensor(Beam(0.12, 0.3, 0.04, 1.0, 5), 0.02, 0.02, 2, False, 0.9, 6.0)
 
 
 def draw_sensor(rng: np.random.Generator) -> Sensor:
     # A narrow beam with a dull detector seldom gets a second return from dense canopy.
-    is_dull = rng.random() < 0.25
+    is_dull = rng.random() < 0.18
     beam = Beam(
         radius=rng.uniform(0.05, 0.12) if is_dull else rng.uniform(0.1, 0.25),
-        leaf_cover=rng.uniform(0.7, 0.92) if is_dull else rng.uniform(0.25, 0.55),
-        threshold=rng.uniform(0.12, 0.25) if is_dull else rng.uniform(0.025, 0.09),
+        leaf_cover=rng.uniform(0.6, 0.9) if is_dull else rng.uniform(0.15, 0.42),
+        threshold=rng.uniform(0.1, 0.22) if is_dull else rng.uniform(0.015, 0.07),
         separation=0.5 * 6 ** rng.random(),
-        max_returns=int(rng.choice([1, 2, 3, 4, 5], p=[0.05, 0.07, 0.13, 0.3, 0.45])),
+        max_returns=int(rng.choice([1, 2, 3, 4, 5], p=[0.04, 0.06, 0.12, 0.28, 0.5])),
     )
     return Sensor(
         beam,
@@ -51,7 +51,7 @@ def draw_sensor(rng: np.random.Generator) -> Sensor:
         misalignment=0.01 * 6 ** rng.random(),
         strips=int(rng.integers(1, 4)),
         is_zigzag=rng.random() < 0.45,
-        water_response=rng.uniform(0.1, 1),
+        water_response=0.04 * 25 ** rng.random(),
         noise=0.0 if rng.random() < 0.5 else 30 ** rng.random(),
     )
 

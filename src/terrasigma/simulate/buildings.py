@@ -42,7 +42,7 @@ def wing(
 def _furnish_pitched_roof(
     scene: Scene, frame: Frame, length: float, width: float, eaves: float, rise: float
 ) -> None:
-    for _ in range(scene.pick(0, 1, 1, 2)):
+    for _ in range(scene.pick(0, 1, 1, 2, 3)):
         chimney = frame.at(scene.between(-0.3, 0.3) * length, scene.between(-0.2, 0.2) * width)
         top = eaves + rise + scene.between(0, 1)
         scene.add_box(chimney, (0.6, scene.between(0.5, 1.4)), eaves, top, BUILDING)
@@ -88,7 +88,9 @@ def house(scene: Scene, frame: Frame, length: float, width: float, roof: str, pi
     if scene.chance(0.75):
         apron = scene.between(2, 7)
         batter = scene.log_between(0.7, 5)
-        scene.terrain.grade(frame, length + apron, width + apron, level=floor, batter=batter)
+        scene.terrain.grade(
+            frame, length + apron, width + apron, levels=(floor, floor), batter=batter
+        )
     else:
         floor = max(floor, scene.terrain.height(frame.outline(length, width)).max() - 1)
     storeys = scene.pick(1, 1, 1, 2, 2, 3 if width > 9 else 1) if width > 5 else 1
@@ -122,7 +124,7 @@ def terrace(
 ) -> None:
     """Adjoining buildings along a street. Their backs face the frame's positive side."""
     variety, pitch = scene.between(0, 0.4), scene.between(0.3, 1.1)
-    for along, frontage in scene.divide(length, 6, scene.between(9, 30)):
+    for along, frontage in scene.divide(length, 4.5, scene.log_between(7, 35)):
         width = depth * (1 + variety * scene.between(-0.6, 0.6))
         plot = frame.at(along, (width - depth) / 2)
         if not scene.contains(plot.origin, 8) or scene.chance(0.05):
@@ -158,7 +160,7 @@ def high_rise(scene: Scene, frame: Frame, length: float, width: float) -> None:
 def hall(scene: Scene, frame: Frame, length: float, width: float) -> None:
     """A wide, low building: one roof, or many parallel bays."""
     floor = scene.ground_level(frame)
-    scene.terrain.grade(frame, length + 8, width + 8, level=floor, batter=0.7)
+    scene.terrain.grade(frame, length + 8, width + 8, levels=(floor, floor), batter=0.7)
     eaves = floor + scene.log_between(3.5, 13)
     roof = scene.pick("flat", "flat", "flat", "gable", "gable", "shed")
     bays = 1 if roof == "flat" or scene.chance(0.5) else int(width / scene.between(6, 20)) + 1

@@ -10,6 +10,8 @@ from terrasigma.simulate.scene import Scene
 
 Plot = tuple[Frame, float, float]
 
+_STAND_HEIGHTS = {"tropical": (14, 40), "palm": (7, 22), "plantation": (14, 32), "scrub": (3, 7)}
+
 
 def _plots(
     scene: Scene, frame: Frame, length: float, width: float, shortest: float, longest: float
@@ -54,8 +56,8 @@ def _town_block(scene: Scene, block: Plot, height: float, roofs: tuple[str, ...]
     use = scene.rng.random()
     if use < 0.15:
         buildings.high_rise(scene, frame, length, width)
-    elif use < 0.3:  # An old quarter, built over almost entirely.
-        for plot, frontage, depth in _plots(scene, frame, length, width, 6, 15):
+    elif use < 0.35:  # An old quarter, built over almost entirely.
+        for plot, frontage, depth in _plots(scene, frame, length, width, 5, scene.between(8, 18)):
             if scene.chance(0.85):
                 eaves = scene.ground_level(plot) + 2.5 + height * scene.between(0.1, 0.8)
                 buildings.wing(scene, plot, frontage, depth, eaves, scene.pick(*roofs), 0.4)
@@ -67,7 +69,7 @@ def _town_block(scene: Scene, block: Plot, height: float, roofs: tuple[str, ...]
                 scene, front, side - 1.5 * depth * (quarter % 2), depth, height, roofs
             )
         for plot, *plan in _plots(scene, frame, length - 2 * depth, width - 2 * depth, 6, 14):
-            if scene.chance(0.35):
+            if scene.chance(0.5):
                 buildings.outbuilding(scene, plot)
             streets.enclose(scene, plot.outline(*plan)[:3], 0.4, 0.15)
 
@@ -94,6 +96,7 @@ def _residential_streets(scene: Scene, roads: list[Frame], frontage: float, dept
         for along, length in scene.divide(1.5 * scene.span, 0.8 * frontage, 1.25 * frontage)
     ]
     plots = [(plot, length) for plot, length in plots if scene.contains(plot.origin, 5)]
+    walls: list[complex] = []
     for plot, length in plots:
         long_side = np.clip(length * scene.between(0.4, 0.85), 3, 25)
         short_side = np.clip(long_side * scene.between(0.55, 0.95), 3, min(0.5 * depth, 15))
@@ -102,6 +105,7 @@ def _residential_streets(scene: Scene, roads: list[Frame], frontage: float, dept
         if scene.chance(built) and scene.terrain.is_free(site, long_side, short_side):
             slope = pitch * scene.between(0.8, 1.25)
             buildings.house(scene, site, long_side, short_side, scene.pick(*roofs), slope)
+            walls.extend(site.outline(long_side + 4, short_side + 4)[:4])
     fenced, hedged = scene.rng.dirichlet([2, 1.5, 1.5])[:2]
     for plot, length in plots:
         for _ in range(scene.pick(0, 1, 1, 2)):
@@ -111,10 +115,18 @@ def _residential_streets(scene: Scene, roads: list[Frame], frontage: float, dept
         if scene.chance(0.6) and scene.terrain.is_free(drive, 4, 1.5):
             streets.car(scene, drive)
         streets.enclose(scene, plot.outline(length, depth)[:4], fenced, hedged)
+    _shade(scene, np.array(walls, complex))
     for road in roads:
         streets.furnish_street(scene, road, width, scene.between(0, 0.3))
         if scene.chance(0.55):
             powerlines.distribution_line(scene, road.at(0, -width / 2 - 0.8))
+
+
+def _shade(scene: Scene, corners: np.ndarray) -> None:
+    """Trees and bushes at some corners of houses, so that they touch and overhang the roofs."""
+    draws = scene.rng.random(len(corners)) / scene.between(0.02, 0.35)
+    vegetation.trees(scene, corners[draws < 1], scene.between(8, 18))
+    vegetation.shrubs(scene, corners[(draws > 1) & (draws < 2)], 4)
 
 
 def _suburb(scene: Scene) -> None:
@@ -173,40 +185,49 @@ def _wild_terrain(scene: Scene, steepest: float) -> None:
 
 def _woods(scene: Scene, where: np.ndarray, kind: str, closure: float) -> None:
     """A stand with an understorey. Its crowns add up to `closure` times the ground's area."""
-    rng = scene.rng
-    tallest = scene.between(18, 42) if kind == "tropical" else scene.log_between(7, 36)
-    vigour = 1 + scene.between(0.03, 0.2) * scene.terrain.noise(25)
+    tallest = scene.between(*_STAND_HEIGHTS.get(kind, (9, 36)))
+    vigour = 1 + scene.between(0.03, 0.22) * scene.terrain.noise(scene.between(12, 40))
 
-    def storey(height: float, radius: float, cover: float, youngest: float) -> tuple:
-        places = scene.scatter(cover * 1e4 / (np.pi * radius**2), where)
-        heights = height * rng.uniform(youngest, 1, len(places))
+    def storey(
+        height: float, radius: float, cover: float, youngest: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if kind == "plantation" and height == tallest:
+            spacing = radius * (np.pi / cover) ** 0.5
+            grid = scene.random_frame(0), scene.span, scene.span
+            places = vegetation.rows(scene, *grid, 0.8 * spacing, 1.25 * spacing)
+            places, youngest = places[scene.terrain.sample(where, places)], 0.93
+        else:
+            places = scene.scatter(cover * 1e4 / (np.pi * radius**2), where)
+        heights = height * scene.rng.uniform(youngest, 1, len(places))
         return places, heights * scene.terrain.sample(vigour, places).clip(0.4)
 
     youngest = scene.between(0.45, 0.9)
+    if kind == "mixed":
+        closure /= 2
     if kind in ("conifer", "mixed"):
-        share = 1 if kind == "conifer" else 0.5
-        stand = storey(tallest, 0.7 + 0.1 * tallest, share * closure, youngest)
-        vegetation.conifers(scene, *stand)
+        vegetation.conifers(scene, *storey(tallest, 0.6 + 0.085 * tallest, closure, youngest))
     if kind == "palm":
-        vegetation.palms(scene, *storey(min(tallest, 22), 3.5, closure, youngest))
+        vegetation.palms(scene, *storey(tallest, 3, closure, youngest))
     elif kind != "conifer":
-        spread = scene.between(0.13, 0.28)
-        share = 0.5 if kind == "mixed" else 1
-        stand = storey(tallest, 0.5 + 0.8 * spread * tallest, share * closure, youngest)
-        vegetation.broadleaves(scene, *stand, spread, scene.between(0.25, 0.6))
+        spread, depth = scene.between(0.13, 0.28), scene.between(0.3, 0.7)
+        if kind in ("plantation", "scrub"):
+            spread, depth = (0.07, 0.22) if kind == "plantation" else (0.45, 0.8)
+        stand = storey(tallest, 0.4 + 0.75 * spread * tallest, closure, youngest)
+        vegetation.broadleaves(scene, *stand, spread, depth)
     if kind == "tropical":
         vegetation.broadleaves(scene, *storey(1.35 * tallest, 9, 0.12, 0.85), 0.22, 0.3)
         vegetation.palms(scene, *storey(0.7 * tallest, 3.5, 0.06, 0.4))
-    layered = scene.between(0.4, 1) if kind == "tropical" else scene.log_between(0.02, 0.6)
-    understorey = storey(0.5 * tallest, 0.6 + 0.1 * tallest, layered, 0.25)
-    vegetation.broadleaves(scene, *understorey, 0.3, 0.55)
+    layered = scene.between(0.6, 1.4) if kind == "tropical" else scene.log_between(0.04, 0.8)
+    understorey = storey(0.6 * tallest, 0.6 + 0.09 * tallest, layered, 0.2)
+    vegetation.broadleaves(scene, *understorey, 0.25, 0.6)
 
 
 def _any_woods(scene: Scene, where: np.ndarray) -> None:
-    kind = scene.pick(*("broadleaf", "tropical", "conifer") * 3, "mixed", "mixed", "palm")
+    common = ("broadleaf", "tropical", "conifer")
+    kind = scene.pick(*common * 3, "tropical", "mixed", "mixed", "palm", "plantation", "scrub")
+    closure = scene.between(0.3, 2)
     if kind == "tropical":
-        scene.foliage = scene.between(0.9, 2.2)
-    closure = scene.between(1.2, 2) if kind == "tropical" else scene.between(0.25, 1.7)
+        scene.foliage, closure = scene.log_between(0.8, 3), scene.between(1.5, 2.6)
     _woods(scene, where, kind, closure)
 
 
@@ -226,8 +247,8 @@ def _forest(scene: Scene) -> None:
     _wild_terrain(scene, 45)
     if scene.chance(0.25):
         scene.terrain.grade(scene.random_frame(0.3), scene.span, scene.between(3, 7), batter=1.5)
-    _homesteads(scene, scene.pick(0, 0, 0, 0, 1, 2, 5))
-    _any_woods(scene, scene.patches(scene.between(0.5, 1.7), scene.between(15, 45)))
+    _homesteads(scene, scene.pick(0, 0, 0, 0, 0, 1, 2, 5))
+    _any_woods(scene, scene.patches(scene.between(0.5, 2.2), scene.between(15, 45)))
     vegetation.undergrowth(scene, scene.log_between(0.1, 1))
 
 

@@ -88,15 +88,15 @@ def transmission_line(scene: Scene, frame: Frame, height: float, is_lattice: boo
         inner = outer - np.sign(outer - count)
         path = towers[inner].origin + share * (towers[outer].origin - towers[inner].origin)
         needed = (scene.terrain.height(path) - headroom - levels[inner] * (1 - share)) / share
-        levels[outer] = max(levels[outer], needed.max())
+        levels[outer] += np.clip(needed.max() - levels[outer], 0, height)
     for tower, level in zip(towers, levels, strict=True):
         if scene.contains(tower.origin):
             extension = level - scene.ground_level(tower)
             peaks = np.column_stack([shields.real, shields.imag])[shields.real != 0]
             _add_tower(scene, tower, height, extension, np.vstack([arms, peaks]), is_lattice)
     for wires, slack, radius in (
-        (conductors, 1, scene.between(0.014, 0.03)),
-        (shields, 0.7, 0.012),
+        (conductors, 1, scene.between(0.01, 0.025)),
+        (shields, 0.7, 0.009),
     ):
         supports = [
             raised(tower.point(0, wires.real), level + wires.imag)

@@ -32,12 +32,13 @@ def river(scene: Scene, frame: Frame, width: float, *, bridged: bool) -> None:
 
 def _bridge(scene: Scene, frame: Frame, length: float, water_level: float) -> None:
     terrain = scene.terrain
-    width = scene.log_between(3, 18)
+    width, ramp = scene.log_between(3, 18), scene.between(25, 40)
     banks = terrain.height(frame.point(np.array([-0.5, 0.5]) * (length + 10)))
     deck = max(banks.max() + scene.log_between(0.1, 3), water_level + 2)
     for side in (-1, 1):
-        approach = frame.at(side * (length + scene.span) / 2)
-        terrain.grade(approach, scene.span + 1, width + 1, level=deck - 0.03, batter=0.7)
+        approach = frame.at(side * (length + ramp) / 2, 0, np.pi * (side < 0))
+        levels = deck - 0.03, scene.ground_level(approach.at(ramp / 2))
+        terrain.grade(approach, ramp + 1, width + 1, levels=levels, batter=0.7)
         pier = frame.at(side * length / 6)
         scene.add_box(pier, (1.2, 0.8 * width), water_level - 1, deck - 0.8, OTHER)
         railing = frame.point(np.linspace(-0.5, 0.5, int(length / 2)) * length, side * width / 2)
@@ -45,6 +46,6 @@ def _bridge(scene: Scene, frame: Frame, length: float, water_level: float) -> No
         scene.add_rods(raised(railing, deck), raised(railing, deck + 1.1), 0.04, OTHER)
     scene.add_box(frame, (length + 1, width), deck - scene.between(0.5, 1.3), deck, BRIDGE)
     terrain.take(frame, length, width + 2)
-    for along, _ in scene.divide(length + 40, 8, 20):
+    for along, _ in scene.divide(length, 8, 20):
         if width > 6 and scene.chance(0.35):
             streets.car(scene, frame.at(along, scene.pick(-0.22, 0.22) * width), deck)

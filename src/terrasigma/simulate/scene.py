@@ -27,6 +27,7 @@ class Scene:
         self.centre = complex(size, size) / 2
         self.span = (size + 2 * MARGIN) * 2**0.5  # Crosses the scene at any heading.
         self.foliage = 1.0  # Scales every plant's extinction; low when the leaves are off.
+        self.ground_texture = self.log_between(0.004, 0.05)  # Mean height, in metres.
         self._parts: list[tuple[np.ndarray, int]] = []
         self._boxes: list[tuple] = []
 

@@ -57,6 +57,12 @@ def scan(scene: Scene, sensor: airborne.Sensor, density: float, rng: np.random.G
     is_plant = classes == labels.VEGETATION
     classes[is_plant] = labels.LOW_VEGETATION + np.digitize(height[is_plant], [0.5, 2.0])
 
+    # Sward, litter and clods are too fine for the mesh. Earthworks are smooth.
+    is_ground = classes == labels.GROUND
+    texture = scene.ground_texture * np.exp(0.6 * scene.terrain.noise(10)) * ~scene.terrain.taken
+    texture = scene.terrain.sample(texture, plan[is_ground])
+    xyz[is_ground, 2] += np.minimum(texture * rng.exponential(size=len(texture)), 0.2)
+
     # Water is a mirror: it answers most near the nadir, and where wind ruffles it.
     is_lost = classes == labels.WATER
     ruffled = scene.terrain.sample(scene.terrain.noise(12), plan[is_lost])

@@ -67,21 +67,22 @@ class Terrain:
         length: float,
         width: float,
         *,
-        level: float | None = None,
+        levels: tuple[float, float] | None = None,
         lift: float = 0.0,
         batter: float = 1.0,
     ) -> None:
         """Cut and fill a rectangle, with side slopes of gradient `batter`, and take it.
 
-        Its surface is `level`, or else follows the land along its centre line, `lift` higher.
+        It runs straight between the `levels` of its ends, or else follows the land along its
+        centre line, `lift` higher.
         """
         window, along, outside = self._around(frame, length, width)
-        if level is None:
+        if levels is None:
             stations = np.arange(-length / 2 - 1, length / 2 + 2)
             profile = ndimage.gaussian_filter1d(self.height(frame.point(stations)), 5)
             target = np.interp(along, stations, profile) + lift
         else:
-            target = np.full(along.shape, level)
+            target = np.interp(along, [-length / 2, length / 2], levels)
         # The slopes steepen outwards, to meet any hillside within the window.
         allowance = batter * outside + (outside / 5) ** 6
         graded = np.clip(self.z[window], target - allowance, target + allowance)

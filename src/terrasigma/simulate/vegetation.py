@@ -54,17 +54,17 @@ def broadleaves(
     hubs = _add_trunks(scene, places, heights - half_depth)
     crown = np.column_stack([radius[:, None] * rng.uniform(0.8, 1.2, (count, 2)), half_depth])
 
-    tree = _owners(3 + 1.7 * radius)
-    boughs = hubs[tree] + 0.72 * crown[tree] * _on_dome(scene, len(tree), -0.7)
+    tree = _owners(4 + 2 * radius)
+    boughs = hubs[tree] + 0.72 * crown[tree] * _on_dome(scene, len(tree), -0.9)
     forks = hubs - raised(0j, 0.8 * half_depth)
     scene.add_rods(forks[tree], boughs, 0.015 + 0.003 * heights[tree], VEGETATION)
     bough_size = crown[tree] * rng.uniform(0.25, 0.5, (len(tree), 1))
 
-    bough = _owners(2.5 + 1.1 * radius[tree])
+    bough = _owners(3 + 1.3 * radius[tree])
     centres = boughs[bough] + bough_size[bough] * _on_dome(scene, len(bough), -0.4)
     size = (0.3 + 0.13 * radius)[tree][bough]
     vigour = rng.lognormal(0, 0.35, count)[tree][bough]
-    _add_foliage(scene, centres, size, 0.75 * size, 0.9 * vigour / size)
+    _add_foliage(scene, centres, size, 0.75 * size, 0.6 * vigour / size)
 
 
 def conifers(scene: Scene, places: np.ndarray, heights: np.ndarray) -> None:
@@ -74,13 +74,13 @@ def conifers(scene: Scene, places: np.ndarray, heights: np.ndarray) -> None:
     depth = heights * scene.between(0.4, 0.8) * rng.uniform(0.8, 1.2, count)
     tops = _add_trunks(scene, places, heights - 0.3)
     _add_foliage(scene, tops, 0.3, 0.6, 2.5)
-    tree = _owners(8 + 2.2 * radius * np.sqrt(depth) + 2 * radius**2)
+    tree = _owners(12 + 3.5 * radius * np.sqrt(depth) + 2 * radius**2)
     down = rng.random(len(tree)) ** 0.7
     envelope = radius[tree] * down ** scene.between(0.5, 1.1)
     outward = envelope * rng.uniform(0.35, 1, len(tree)) * _headings(scene, len(tree))
     size = 0.3 + 0.24 * envelope
     centres = tops[tree] + raised(outward, -down * depth[tree])
-    _add_foliage(scene, centres, size, 0.65 * size, 1.0 / size)
+    _add_foliage(scene, centres, size, 0.65 * size, 0.7 / size)
 
 
 def palms(scene: Scene, places: np.ndarray, heights: np.ndarray) -> None:
