@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Each page is a module and a template that extends `base.html`."""
