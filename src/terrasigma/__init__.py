@@ -1,1 +1,47 @@
 """Machine learning on geospatial and 3D data that says where it is wrong."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from terrasigma.errors import InputError, MissingExtraError, OutputError, TerrasigmaError
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.classify import classify, classify_points
+    from terrasigma.lidar.demo import demo
+    from terrasigma.lidar.evaluate import evaluate
+    from terrasigma.lidar.model import load_model
+    from terrasigma.lidar.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "MissingExtraError",
+    "OutputError",
+    "TerrasigmaError",
+    "classify",
+    "classify_points",
+    "demo",
+    "evaluate",
+    "load_model",
+    "train",
+]
+
+# Imported on first use, so that `--help` loads nothing heavy.
+_HOMES = {
+    "classify": "lidar.classify",
+    "classify_points": "lidar.classify",
+    "demo": "lidar.demo",
+    "evaluate": "lidar.evaluate",
+    "load_model": "lidar.model",
+    "train": "lidar.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'terrasigma' has no attribute {name!r}")
+    return getattr(import_module(f"terrasigma.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -20,8 +20,8 @@ class Column:
 
     def __init__(self, dtype: DTypeLike, folder: Path | None = None) -> None:
         self._dtype = np.dtype(dtype)
-        self._folder = folder or tempfile.gettempdir()
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+        self._folder = str(folder or tempfile.gettempdir())
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._lock = threading.RLock()
         self.n_rows = 0
 
@@ -52,7 +52,9 @@ class Column:
                     data = data[count * size :]
                 self._file.flush()
         except OSError as error:
-            raise OutputError(f"{self._folder}: cannot write scratch data: {error.strerror}") from error
+            raise OutputError(
+                f"{self._folder}: cannot write scratch data: {error.strerror}"
+            ) from error
 
     def read(self, runs: Sequence[Sequence[int]]) -> NDArray:
         rows = np.empty(sum(count for _, count in runs), self._dtype)

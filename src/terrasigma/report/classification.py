@@ -46,7 +46,7 @@ def render_classification(run: RunFacts, chunks: Callable[[], Iterable[Classifie
     """One self-contained HTML page. Each call of `chunks` restarts the stream; there are two."""
     totals, grid = ClassTotals(), Grid(frame_around(run.bounds))
     for points in chunks():
-        totals.add(points)
+        totals.add(points.classification, points.confidence)
         grid.add(points)
 
     overall, classes = totals.overall(), totals.by_code()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from terrasigma.compiled import kernel
-from terrasigma.report.points import ClassifiedPoints
 
 UNSURE_BELOW = 0.8
 
@@ -34,8 +33,8 @@ class ClassTotals:
     def __init__(self) -> None:
         self._sums = np.zeros((256, 4))
 
-    def add(self, points: ClassifiedPoints) -> None:
-        _add(points.classification, points.confidence, self._sums)
+    def add(self, classification: np.ndarray, confidence: np.ndarray) -> None:
+        _add(classification, confidence, self._sums)
 
     def overall(self) -> Totals:
         return _totals(self._sums.sum(axis=0))

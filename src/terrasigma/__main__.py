@@ -1,0 +1,3 @@
+from terrasigma.cli import main
+
+main()

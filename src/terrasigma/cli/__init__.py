@@ -1,0 +1,50 @@
+"""The command line. Each command is a thin shell over one function of `terrasigma`."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import classify, demo, evaluate, train
+from terrasigma.cli.console import COULD_NOT_RUN, one_line
+
+app = typer.Typer(
+    help="Classify lidar, and say where the result is likely to be wrong.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, classify.classify, train.train, evaluate.evaluate):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"terrasigma {terrasigma.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Hold the options that come before a command."""
+
+
+def main() -> None:
+    # Nothing here multiplies large matrices in NumPy, and idle BLAS threads spin on our cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Unwind on a polite kill as on Ctrl-C, so that partial outputs are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="terrasigma")
+    except terrasigma.TerrasigmaError as error:
+        print(f"Error: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(COULD_NOT_RUN)

@@ -1,0 +1,70 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import figure, progress_bars, show, table
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.classify import ClassifyResult
+
+
+def classify(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="A LAS or LAZ file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .las or .laz to write.")],
+    model: Annotated[str, typer.Option(help="A model from `train`.")] = "builtin",
+    report: Annotated[
+        bool, typer.Option("--report", help="Add a page beside the output, ending in .html.")
+    ] = False,
+    units: options.Units = None,
+    keep_classes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CODES", help="Input classes to leave as they are, such as 9,17."),
+    ] = None,
+    vegetation_heights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW,MEDIUM", help="Tops of classes 3 and 4 in metres, such as 0.5,2."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Threads for classifying. Default: every core.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Classify a tile, with confidence, aleatoric and epistemic on every point."""
+    heights = options.numbers("--vegetation-heights", [vegetation_heights or ""], float)
+    with progress_bars() as progress:
+        result = terrasigma.classify(
+            source,
+            output,
+            model=model,
+            report=report,
+            units=units,
+            keep_classes=options.numbers("--keep-classes", keep_classes or [], int),
+            vegetation_heights=heights or None,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(result, describe(result), as_json)
+
+
+def describe(result: "ClassifyResult") -> Iterator[str]:
+    rows = [
+        [f"{c.code:>3} {c.name}", f"{c.points:,}", figure(c.mean_confidence)]
+        for c in result.classes
+    ]
+    yield from table([["Class", "Points", "Confidence"], *rows])
+    if assessed := result.points - result.not_assessed:
+        share = result.expected_errors / assessed
+        yield f"The model expects {share:.1%} of {assessed:,} classified points to be wrong."
+    if result.not_assessed:
+        yield f"{result.not_assessed:,} points kept their class and were not assessed."
+    yield f"Wrote {result.output}"
+    if result.report:
+        yield f"Report: {result.report}"

@@ -1,0 +1,70 @@
+"""What commands share: results on stdout; progress, notes and failures on stderr."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from terrasigma.progress import Progress, silent
+
+COULD_NOT_RUN = 2
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars that disappear when done. Logs and pipes get none."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    tasks: dict[str, rich.TaskID] = {}
+    with rich.Progress(console=Console(stderr=True), transient=True) as bars:
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield advance
+
+
+def one_line(text: str) -> str:
+    """Names from users' files must not break the line or drive the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def show(result: Any, lines: Iterable[str], as_json: bool) -> None:
+    for note in result.notes:
+        print(f"Note: {one_line(note)}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(_plain(dataclasses.asdict(result)), indent=2))
+    else:
+        print(*map(one_line, lines), sep="\n")
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        cells = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
+        yield "  ".join([first.ljust(widths[0]), *cells])
+
+
+def figure(value: float, style: str = ".3f") -> str:
+    return "-" if math.isnan(value) else format(value, style)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import figure, progress_bars, show, table
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.evaluate import Evaluation
+
+
+def evaluate(
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="A classified tile.")],
+    reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="Its true classes.")],
+    scheme: options.Scheme = "asprs",
+    reference_scheme: Annotated[
+        str | None, typer.Option(help="The reference's scheme, if it has another.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a classified tile: IoU, confusion and calibration."""
+    with progress_bars() as progress:
+        result = terrasigma.evaluate(
+            predicted,
+            reference,
+            scheme=scheme,
+            reference_scheme=reference_scheme,
+            progress=progress,
+        )
+    show(result, _describe(result), as_json)
+
+
+def headline(result: "Evaluation") -> Iterator[str]:
+    yield (
+        f"Accuracy {result.accuracy:.1%} and mean IoU {figure(result.miou)}, "
+        f"on {result.scored:,} of {result.points:,} points."
+    )
+    if c := result.calibration:
+        yield (
+            f"Mean confidence {c.mean_confidence:.1%}, ECE {c.ece:.3f}, Brier {c.brier:.3f}, "
+            f"log loss {c.log_loss:.3f}, error AUROC {figure(c.auroc)}."
+        )
+
+
+def _describe(result: "Evaluation") -> Iterator[str]:
+    yield from headline(result)
+    yield ""
+    scores = [
+        [c.name, f"{c.points:,}", *map(figure, (c.iou, c.precision, c.recall))]
+        for c in result.classes
+    ]
+    yield from table([["Class", "Points", "IoU", "Precision", "Recall"], *scores])
+    yield ""
+    confusion = result.confusion
+    counts = [
+        [name, *(f"{count:,}" for count in row)]
+        for name, row in zip(confusion.reference, confusion.counts, strict=True)
+    ]
+    yield from table([["Reference \\ predicted", *confusion.predicted], *counts])

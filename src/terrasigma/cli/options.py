@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, TypeVar
+
+import typer
+
+from terrasigma.errors import InputError
+
+Number = TypeVar("Number")
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Units = Annotated[
+    str | None,
+    typer.Option(help="Override the file's units: m, ft, us-ft, deg, or a pair such as m,us-ft."),
+]
+Scheme = Annotated[
+    str,
+    typer.Option(
+        help="What the class codes mean: asprs, lidarhd, ahn, ground-only or a TOML file."
+    ),
+]
+
+
+def numbers(option: str, texts: Iterable[str], kind: Callable[[str], Number]) -> list[Number]:
+    text = ",".join(texts)
+    try:
+        return [kind(part) for part in re.findall(r"[^,;\s]+", text)]
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers separated by commas, not {text!r}") from error

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import progress_bars, show
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.train import TrainResult
+
+
+def train(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="IN...", help="Labelled LAS or LAZ files, or folders.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Start from `builtin` or a model file."),
+    ] = None,
+    scheme: options.Scheme = "asprs",
+    steps: Annotated[
+        int | None, typer.Option(help="Training steps. Default: 3000, or 1000 with --from.")
+    ] = None,
+    units: options.Units = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Learn your own classes from labelled tiles. Needs the `train` extra."""
+    with progress_bars() as progress:
+        result = terrasigma.train(
+            sources,
+            output,
+            start_from=start_from,
+            scheme=scheme,
+            steps=steps,
+            units=units,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(result, _describe(result), as_json)
+
+
+def _describe(result: "TrainResult") -> Iterator[str]:
+    classes = (f"{c.name} ({'/'.join(map(str, c.codes))})" for c in result.classes)
+    yield f"Learnt {', '.join(classes)} from {result.training_points:,} points."
+    if result.held_out_points:
+        yield (
+            f"On {result.held_out_points:,} held-out points: accuracy "
+            f"{result.held_out_accuracy:.1%}, and ECE {result.held_out_ece:.3f} "
+            f"at temperature {result.temperature:.2f}."
+        )
+    yield f"Wrote {result.model}"

@@ -1,0 +1,1 @@
+"""Voxels, local shape and surfaces. Arrays in, arrays out."""

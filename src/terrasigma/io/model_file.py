@@ -1,0 +1,55 @@
+"""The one model format: a safetensors file of float32 arrays, described by JSON. Data only."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from terrasigma.errors import InputError
+from terrasigma.io.outputs import whole_file
+
+FORMAT_VERSION = 1
+_KEY = "terrasigma"
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    description: dict[str, Any]
+    arrays: dict[str, NDArray[np.float32]]
+    sha256: str
+
+
+def write_model(
+    path: Path, kind: str, description: Mapping[str, Any], arrays: Mapping[str, NDArray]
+) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **description})
+    with whole_file(path) as partial:
+        partial.write_bytes(save(dict(arrays), {_KEY: text}))
+
+
+def read_model(path: Path, kind: str) -> ModelFile:
+    try:
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        with safe_open(path, "numpy") as file:
+            description = dict(json.loads(file.metadata()[_KEY]))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        version, found_kind = int(description.pop("format_version")), description.pop("kind")
+    except OSError as error:
+        raise InputError(f"model {path} cannot be read ({error.strerror})") from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a terrasigma model, or is damaged") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"model {path} has format {version}, which is newer; upgrade terrasigma")
+    if found_kind != kind:
+        raise InputError(f"model {path} is a {found_kind!r} model; this needs a {kind!r} model")
+    if not all(a.dtype == np.float32 and np.isfinite(a).all() for a in arrays.values()):
+        raise InputError(f"model {path} is damaged: its weights are not all finite float32")
+    return ModelFile(description, arrays, sha256)

@@ -1,0 +1,1 @@
+"""Classifying lidar: the block engine, the classifier, and the jobs built on them."""

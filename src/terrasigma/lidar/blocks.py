@@ -1,0 +1,320 @@
+"""The block engine: every lidar operation is a function on a block of points with a halo.
+
+Points arrive in chunks of any order. Each chunk is sorted into 32 m cells, anchored to world
+coordinates, and goes to scratch. A block is a rectangle of cells; it reads its own points and those
+of its halo back in pieces, and writes results to columns that run beside the points. Memory
+therefore follows the size of a block, and neither the number of points nor their extent.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import kernel
+from terrasigma.compiled.workers import Workers, ahead
+from terrasigma.errors import InputError
+from terrasigma.geometry.ticks import METRE_BITS, TICK, TICKS_PER_METRE, Cloud
+from terrasigma.io.scratch import Column
+
+Result = TypeVar("Result")
+
+CELL_METRES = 32
+MAX_CHUNK = 1 << 20
+MAX_EXTENT_METRES = CELL_METRES * ((1 << 20) - 64)
+MAX_RELIEF_METRES = 32_000
+"""Heights further than this from the usual height are treated as this far."""
+BLOCK_VOXELS = 450_000
+"""Occupied cubic metres in a block and its first ring of cells. Each costs about 1 kB."""
+
+_CELL_BITS = METRE_BITS + 5
+_MAX_BLOCK_CELLS = 32
+_PIECE = 1 << 18
+# A sort key is the cell's x and y in 21 bits each, then the point's place in its chunk.
+_AXIS_BITS, _INDEX_BITS = 21, 20
+_AXIS_MASK, _MIDDLE = (1 << _AXIS_BITS) - 1, 1 << (_AXIS_BITS - 1)
+_TAG_BITS = 8
+# One occupied cubic metre in this many is remembered, to estimate how many a block holds.
+_VOXEL_SAMPLING = 64
+
+
+def point_column(folder: Path | None = None) -> Column:
+    return Column((np.int32, 4), folder)
+
+
+@dataclass(frozen=True)
+class Piece:
+    cloud: Cloud
+    runs: list[list[int]]
+    """Where these points' rows are, in the point column and in any column beside it."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The usable points of one `BlockGrid.add`, in stored order."""
+
+    runs: list[list[int]]
+    cells: NDArray[np.int64]
+    counts: NDArray[np.int64]
+
+
+class BlockGrid:
+    """One cloud's points in `points`, a column that other grids may share."""
+
+    def __init__(self, points: Column) -> None:
+        self.points = points
+        self._lock = threading.Lock()
+        self._origin: NDArray[np.float64] | None = None
+        self._chunks: list[Chunk] = []
+        self._sampled_voxels: list[NDArray[np.int64]] = []
+
+    def add(self, xyz: NDArray[np.float64], tags: NDArray[np.uint8], usable: NDArray) -> Chunk:
+        """Store the usable ones among at most `MAX_CHUNK` points in metres, from any thread."""
+        with self._lock:
+            if self._origin is None and (rows := np.flatnonzero(usable)).size:
+                usual = np.median(xyz[rows[:: 1 + len(rows) // 999]], axis=0)
+                self._origin = np.floor(usual / CELL_METRES) * CELL_METRES
+        origin = np.zeros(3) if self._origin is None else self._origin
+        unsorted, keys = np.empty((len(xyz), 4), np.int32), np.empty(len(xyz), np.int64)
+        sampled = np.empty(len(xyz), np.int64)
+        n_usable, n_sampled = _to_ticks(xyz, tags, usable, origin, unsorted, keys, sampled)
+        if n_usable < 0:
+            raise InputError(
+                f"coordinates must be finite and within {MAX_EXTENT_METRES // 1000:,} km of "
+                "each other; check the units"
+            )
+        keys = keys[:n_usable]
+        keys.sort()
+        stored = np.empty((n_usable, 4), np.int32)
+        starts = _arrange(keys, unsorted, stored)
+        runs = [[self.points.append(stored), n_usable]]
+        chunk = Chunk(runs, keys[starts] >> _INDEX_BITS, np.diff(starts, append=n_usable))
+        self._chunks.append(chunk)
+        self._sampled_voxels.append(np.unique(sampled[:n_sampled]))
+        return chunk
+
+    @cached_property
+    def n_points(self) -> int:
+        return int(self._runs[2].sum())
+
+    def places(self, chunk: Chunk) -> NDArray[np.int32]:
+        """For each stored point of a chunk, its place among the points that were given."""
+        return self.points.read(chunk.runs)[:, 3] >> _TAG_BITS
+
+    @cached_property
+    def _runs(self) -> NDArray[np.int64]:
+        """Rows of cell, first row and count, sorted by cell. Add no points after using it."""
+        parts = [
+            np.stack([c.cells, c.runs[0][0] + np.cumsum(c.counts) - c.counts, c.counts])
+            for c in self._chunks
+        ]
+        runs = np.concatenate([np.empty((3, 0), np.int64), *parts], axis=1)
+        return np.ascontiguousarray(runs[:, np.argsort(runs[0], kind="stable")])
+
+    @cached_property
+    def _voxel_cells(self) -> NDArray[np.int64]:
+        """The cell of each sampled cubic metre, sorted."""
+        return np.unique(np.concatenate(self._sampled_voxels)) >> _INDEX_BITS
+
+    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The occupied cells, (n, 2), and the number of points in each."""
+        keys, firsts = np.unique(self._runs[0], return_index=True)
+        return _unpack(keys), np.add.reduceat(self._runs[2], firsts)
+
+    def corner(self, cell: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The world x and y, in metres, of a cell's lower corner."""
+        assert self._origin is not None
+        return self._origin[:2] + (cell - _MIDDLE) * CELL_METRES
+
+    def cell_at(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
+        return ((xy - self.corner(np.zeros(2, np.int64))) // CELL_METRES).astype(np.int64)
+
+    def bulk_bounds(self) -> tuple[float, float, float, float]:
+        """The lowest x and y, then the highest, in metres and without far strays."""
+        cells, counts = self.cells()
+        if not len(cells):
+            return (np.nan,) * 4
+        low, high = np.quantile(cells, [0.005, 0.995], 0, method="inverted_cdf", weights=counts)
+        slack = (high - low).max() // 2 + 2
+        bulk = cells[((cells >= low - slack) & (cells <= high + slack)).all(axis=1)]
+        corners, bounds = np.stack([bulk.min(axis=0), bulk.max(axis=0)]), []
+        for (side, extreme), axis in product(enumerate((np.min, np.max)), range(2)):
+            edge = corners.copy()
+            edge[:, axis] = corners[side, axis]
+            block = Block(self, edge[0], edge[1], 0)
+            ticks = extreme([extreme(piece.cloud[:, axis]) for piece in block.pieces()])
+            bounds.append(float(block.corner[axis] + ticks * TICK))
+        return bounds[0], bounds[1], bounds[2], bounds[3]
+
+    def runs_within(self, low: NDArray[np.int64], high: NDArray[np.int64]) -> NDArray[np.int64]:
+        firsts, lasts = _spans(self._runs[0], low, high)
+        return np.concatenate([self._runs[:, a:b] for a, b in zip(firsts, lasts, strict=True)], 1)
+
+    def voxels_within(self, low: NDArray[np.int64], high: NDArray[np.int64]) -> int:
+        """About how many cubic metres are occupied."""
+        firsts, lasts = _spans(self._voxel_cells, low, high)
+        return int((lasts - firsts).sum()) * _VOXEL_SAMPLING
+
+    def plan(self, block_voxels: int = BLOCK_VOXELS) -> list[NDArray[np.int64]]:
+        """Rectangles (lowest cell, highest cell) that hold every point once."""
+        cells, counts = self.cells()
+        pending, planned = [np.arange(len(cells))] if len(cells) else [], []
+        while pending:
+            members = pending.pop()
+            low, high = cells[members].min(axis=0), cells[members].max(axis=0)
+            axis = int(np.argmax(high - low))
+            along, side = cells[members, axis], high[axis] - low[axis] + 1
+            # Rasters cover a whole block, so they must not dwarf its points.
+            too_empty = np.prod(high - low + 1) > 64 + counts[members].sum()
+            if side > _MAX_BLOCK_CELLS or too_empty:
+                cut = low[axis] + side // 2
+            elif side > 1 and (voxels := self.voxels_within(low - 1, high + 1)) > block_voxels:
+                n_parts = -(-voxels // block_voxels)
+                cut = low[axis] + max(1, side * (n_parts // 2) // n_parts)
+            else:
+                planned.append(np.stack([low, high]))
+                continue
+            pending += [members[along >= cut], members[along < cut]]
+        return planned
+
+    def map(
+        self,
+        operation: Callable[["Block"], Result],
+        halo_metres: int,
+        workers: Workers,
+        block_voxels: int = BLOCK_VOXELS,
+    ) -> Iterator[Result]:
+        """Run an operation on every block.
+
+        Two blocks are in hand at once, whatever the number of cores: that bounds memory, and one
+        block's parallel steps fill the cores during the other's serial ones.
+        """
+        blocks = (Block(self, low, high, halo_metres) for low, high in self.plan(block_voxels))
+        return ahead(operation, blocks, min(2, workers.count))
+
+
+class Block:
+    """The cells from `low` to `high`, and a halo. Its clouds share one local origin."""
+
+    def __init__(
+        self, grid: BlockGrid, low: NDArray[np.int64], high: NDArray[np.int64], halo_metres: int
+    ) -> None:
+        self._grid, self._low, self._high = grid, low, high
+        n_rings = -(-halo_metres // CELL_METRES)
+        runs = grid.runs_within(low - n_rings, high + n_rings)
+        keys, self._starts, self._counts = runs[:, np.argsort(runs[1])]
+        cells = _unpack(keys)
+        self._distances = CELL_METRES * np.maximum(low - cells, cells - high).max(axis=1).clip(0)
+        self._first_cell = cells.min(axis=0)
+        width, depth = ((cells.max(axis=0) - self._first_cell + 1) << _CELL_BITS).tolist()
+        self.extent = (width, depth)
+        """Every x and y is below this, in ticks."""
+
+    @property
+    def corner(self) -> NDArray[np.float64]:
+        """The world x and y, in metres, of the local origin."""
+        return self._grid.corner(self._first_cell)
+
+    def count(self, within: int = 0) -> int:
+        return int(self._counts[self._distances <= within].sum())
+
+    def voxels(self) -> int:
+        return self._grid.voxels_within(self._low - 1, self._high + 1)
+
+    def pieces(self, within: int = 0, beyond: int = -1) -> Iterator[Piece]:
+        """The block's own points, or those in the cells that lie up to `within` metres around it
+        and more than `beyond`. Both are multiples of `CELL_METRES`."""
+        chosen = (self._distances > beyond) & (self._distances <= within)
+        shift = ((self._first_cell - _MIDDLE) << _CELL_BITS).tolist()
+        for runs in _batched_runs(self._starts[chosen], self._counts[chosen]):
+            cloud = self._grid.points.read(runs)
+            _shift(cloud, *shift)
+            yield Piece(cloud, runs)
+
+
+def _unpack(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.stack([keys >> _AXIS_BITS, keys & _AXIS_MASK], axis=1)
+
+
+def _spans(keys: NDArray, low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
+    """Where each column of a rectangle of cells starts and stops among sorted cell keys."""
+    columns = np.arange(low[0], high[0] + 1) << _AXIS_BITS
+    return keys.searchsorted(columns + low[1]), keys.searchsorted(columns + high[1] + 1)
+
+
+def _batched_runs(starts: NDArray, counts: NDArray) -> Iterator[list[list[int]]]:
+    """Join runs that touch, and deal them into batches of at most `_PIECE` rows."""
+    firsts = np.flatnonzero(np.diff(starts, prepend=-1) != np.r_[0, counts[:-1]][: len(starts)])
+    batch, room = [], _PIECE
+    joined = np.add.reduceat(counts, firsts)
+    for start, count in zip(starts[firsts].tolist(), joined.tolist(), strict=True):
+        while count:
+            taken = min(count, room)
+            batch.append([start, taken])
+            start, count, room = start + taken, count - taken, room - taken
+            if not room:
+                yield batch
+                batch, room = [], _PIECE
+    if batch:
+        yield batch
+
+
+@kernel
+def _to_ticks(
+    xyz: NDArray[np.float64],
+    tags: NDArray[np.uint8],
+    usable: NDArray[np.bool_],
+    origin: NDArray[np.float64],
+    cloud: Cloud,
+    keys: NDArray[np.int64],
+    sampled: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Fill the three outputs and count their rows; the first count is -1 past the limits."""
+    n_usable = n_sampled = 0
+    for i in range(len(xyz)):
+        if not usable[i]:
+            continue
+        east, north, up = xyz[i, 0] - origin[0], xyz[i, 1] - origin[1], xyz[i, 2] - origin[2]
+        if not (
+            abs(east) < MAX_EXTENT_METRES and abs(north) < MAX_EXTENT_METRES and abs(up) < np.inf
+        ):
+            return -1, 0
+        x, y = np.int64(np.rint(east / TICK)), np.int64(np.rint(north / TICK))
+        z = np.int64(np.rint(min(max(up, -MAX_RELIEF_METRES), MAX_RELIEF_METRES) * TICKS_PER_METRE))
+        # x and y may wrap around in 32 bits; subtracting a block's origin unwraps them.
+        cloud[i, 0], cloud[i, 1], cloud[i, 2], cloud[i, 3] = x, y, z, i << _TAG_BITS | tags[i]
+        cell = ((x >> _CELL_BITS) + _MIDDLE) << _AXIS_BITS | (y >> _CELL_BITS) + _MIDDLE
+        keys[n_usable] = cell << _INDEX_BITS | i
+        n_usable += 1
+        within = (
+            (x >> METRE_BITS & 31) << 15 | (y >> METRE_BITS & 31) << 10 | z >> METRE_BITS & 1023
+        )
+        sampled[n_sampled] = voxel = cell << _INDEX_BITS | within
+        n_sampled += (voxel * 0x1E3779B97F4A7C15 >> 57) % _VOXEL_SAMPLING == 0
+    return n_usable, n_sampled
+
+
+@kernel
+def _arrange(keys: NDArray[np.int64], unsorted: Cloud, stored: Cloud) -> NDArray[np.int64]:
+    """Copy points into the order of their sorted keys, and return where each cell starts."""
+    starts, n_cells, previous = np.empty(len(keys), np.int64), 0, -1
+    for i in range(len(keys)):
+        for k in range(4):
+            stored[i, k] = unsorted[keys[i] & (MAX_CHUNK - 1), k]
+        if keys[i] >> _INDEX_BITS != previous:
+            previous, starts[n_cells] = keys[i] >> _INDEX_BITS, i
+            n_cells += 1
+    return starts[:n_cells]
+
+
+@kernel
+def _shift(cloud: Cloud, x: int, y: int) -> None:
+    for i in range(len(cloud)):
+        cloud[i, 0] -= x
+        cloud[i, 1] -= y

@@ -1,0 +1,251 @@
+"""`classify`: a tile or arrays in; classes and their uncertainty out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from terrasigma import __version__
+from terrasigma.compiled.workers import Workers, ahead
+from terrasigma.errors import InputError, OutputError
+from terrasigma.io.las import Points, Tile, open_tile
+from terrasigma.io.las_writer import check_tile_output, rewrite_tile
+from terrasigma.io.outputs import check_output, whole_file
+from terrasigma.io.scratch import Column
+from terrasigma.io.units import Units, resolve_units
+from terrasigma.lidar.blocks import Chunk
+from terrasigma.lidar.labelling import FIELDS, Labelling
+from terrasigma.lidar.model import Model, load_model, model_path
+from terrasigma.lidar.schemes import N_CODES, check_codes
+from terrasigma.lidar.sources import CHUNK_POINTS, from_arrays, from_records
+from terrasigma.progress import Progress, silent
+from terrasigma.report.points import ClassifiedPoints
+from terrasigma.report.totals import ClassTotals
+
+_OVERLAP = 12
+
+
+@dataclass(frozen=True)
+class ClassSummary:
+    code: int
+    name: str
+    points: int
+    mean_confidence: float
+    """NaN if none of the points was assessed."""
+
+
+@dataclass(frozen=True)
+class ClassifyResult:
+    input: Path
+    output: Path
+    report: Path | None
+    points: int
+    not_assessed: int
+    """Points that kept their class, and whose fields are NaN."""
+    expected_errors: float
+    """The sum of one minus confidence: the model's own estimate, not a measurement."""
+    classes: tuple[ClassSummary, ...]
+    model: str
+    model_sha256: str
+    crs: str | None
+    horizontal_units: str
+    vertical_units: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PointLabels:
+    """One value for each point, in the order given."""
+
+    classification: NDArray[np.uint8]
+    confidence: NDArray[np.float32]
+    aleatoric: NDArray[np.float32]
+    epistemic: NDArray[np.float32]
+
+
+def classify(
+    source: str | Path,
+    output: str | Path,
+    *,
+    model: str | Path | Model | None = None,
+    report: bool = False,
+    units: str | None = None,
+    keep_classes: Iterable[int] = (),
+    vegetation_heights: Sequence[float] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> ClassifyResult:
+    """Copy a LAS or LAZ file to `output`, with new classes and their uncertainty.
+
+    `report` adds a page beside it, with the suffix .html. Points whose class is in `keep_classes`
+    keep it. `units` overrides the file's: "m", "ft", "us-ft", "deg" or a pair such as "m,us-ft".
+    """
+    source, output = Path(source), Path(output)
+    tile, loaded = open_tile(source), _resolve_model(model, vegetation_heights)
+    resolved, kept = resolve_units(tile, units), _kept_codes(tile, keep_classes)
+    if (highest := max(loaded.code_names)) > tile.max_class:
+        raise OutputError(
+            f"{source} has point format {tile.point_format}, which cannot hold class {highest} of "
+            f"model {loaded.name}; convert it to point format 6 or later"
+        )
+    check_tile_output(tile, output)
+    page = output.with_suffix(".html") if report else None
+    inputs = [source] if isinstance(model, Model) else [source, model_path(model)]
+    for path in filter(None, (output, page)):
+        check_output(path, inputs=inputs, overwrite=overwrite)
+
+    # The system's temporary folder may be small, or be memory; the output's must have room anyway.
+    with _Run(tile, resolved, kept, loaded, output.parent) as run, Workers(workers) as pool:
+        run.read(pool, progress)
+        run.labelling.run(pool, progress)
+        with ExitStack() as outputs:
+            partial_page = outputs.enter_context(whole_file(page)) if page else None
+            writer = outputs.enter_context(rewrite_tile(tile, output, FIELDS))
+            totals, done = ClassTotals(), 0
+            for points, codes, fields in run.results(pool):
+                writer.write(points, codes, fields)
+                totals.add(codes, fields[:, 0])
+                done += len(points)
+                progress("Writing", done, tile.point_count)
+            notes = (*run.notes(), *writer.notes)
+            if partial_page:
+                partial_page.write_text(run.page(output, notes, pool), encoding="utf-8")
+
+    names, overall = run.class_names(), totals.overall()
+    classes = tuple(
+        ClassSummary(code, names.get(code, f"class {code}"), t.points, 1 - t.error_share)
+        for code, t in totals.by_code().items()
+    )
+    return ClassifyResult(
+        source,
+        output,
+        page,
+        tile.point_count,
+        overall.points - overall.assessed,
+        overall.errors,
+        classes,
+        loaded.name,
+        loaded.sha256,
+        resolved.crs_name,
+        resolved.horizontal,
+        resolved.vertical,
+        notes,
+    )
+
+
+def classify_points(
+    xyz: ArrayLike,
+    return_number: ArrayLike | None = None,
+    number_of_returns: ArrayLike | None = None,
+    *,
+    model: str | Path | Model | None = None,
+    vegetation_heights: Sequence[float] | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> PointLabels:
+    """Classify points given as an (n, 3) array in metres. Returns help, if you have them."""
+    loaded = _resolve_model(model, vegetation_heights)
+    codes, fields = [np.empty(0, np.uint8)], [np.empty((0, len(FIELDS)), np.float32)]
+    with Labelling(loaded) as labelling, Workers(workers) as pool:
+        measured = from_arrays(xyz, return_number, number_of_returns)
+        chunks = [(labelling.grid.add(m.xyz, m.tags, m.usable), m.codes) for m in measured]
+        labelling.run(pool, progress)
+        for chunk, blank in chunks:
+            found = labelling.results(chunk, blank, np.zeros(N_CODES, bool))
+            codes.append(found[0])
+            fields.append(found[1])
+    return PointLabels(np.concatenate(codes), *np.concatenate([f.T for f in fields], axis=1))
+
+
+def _resolve_model(model: str | Path | Model | None, heights: Sequence[float] | None) -> Model:
+    loaded = model if isinstance(model, Model) else load_model(model)
+    if heights is None:
+        return loaded
+    return loaded.with_heights("vegetation", tuple(map(float, heights)))
+
+
+def _kept_codes(tile: Tile, keep_classes: Iterable[int]) -> NDArray[np.bool_]:
+    codes = list(set(keep_classes))
+    check_codes(codes)
+    kept = np.zeros(N_CODES, bool)
+    kept[codes] = True
+    # These formats have no overlap flag, so the class is the only record of it.
+    kept[_OVERLAP] |= tile.point_format < 6
+    return kept
+
+
+class _Run(ExitStack):
+    """One tile in scratch. Its records wait there too: decompressing them twice is slower."""
+
+    def __init__(
+        self, tile: Tile, units: Units, kept: NDArray[np.bool_], model: Model, folder: Path
+    ) -> None:
+        super().__init__()
+        self._tile, self._units, self._kept, self._model = tile, units, kept, model
+        self.labelling = self.enter_context(Labelling(model, folder))
+        self._records = self.enter_context(Column((np.uint8, tile.record_length), folder))
+        self._chunks: list[tuple[list[list[int]], Chunk]] = []
+
+    def read(self, workers: Workers, progress: Progress) -> None:
+        def store(points: Points) -> tuple[list[list[int]], Chunk]:
+            measured = from_records(points, self._units)
+            try:
+                chunk = self.labelling.grid.add(measured.xyz, measured.tags, measured.usable)
+            except InputError as error:
+                raise InputError(f"{self._tile.path}: {error}") from error
+            return [[self._records.append(points.records), len(points)]], chunk
+
+        for stored in ahead(store, self._tile.chunks(CHUNK_POINTS), min(2, workers.count)):
+            self._chunks.append(stored)
+            progress("Reading", self._records.n_rows, self._tile.point_count)
+
+    def results(self, workers: Workers) -> Iterator[tuple[Points, NDArray, NDArray]]:
+        """Each chunk's records, codes and fields, in the file's order."""
+
+        def restore(stored: tuple[list[list[int]], Chunk]) -> tuple[Points, NDArray, NDArray]:
+            points = self._tile.points(self._records.read(stored[0]))
+            return points, *self.labelling.results(stored[1], points.classification, self._kept)
+
+        return ahead(restore, self._chunks, min(2, workers.count))
+
+    def class_names(self) -> dict[int, str]:
+        return (
+            {_OVERLAP: "overlap"} if self._tile.point_format < 6 else {}
+        ) | self._model.code_names
+
+    def notes(self) -> Iterator[str]:
+        yield from self._tile.notes
+        yield from self._units.notes
+        if count := self.labelling.n_without_ground:
+            yield (
+                f"{count:,} points have no ground or water within 32 m, so their height band is "
+                "unknown; they are given the highest"
+            )
+
+    def page(self, output: Path, notes: tuple[str, ...], workers: Workers) -> str:
+        from terrasigma.report.classification import RunFacts, render_classification
+
+        def chunks() -> Iterator[ClassifiedPoints]:
+            for points, codes, fields in self.results(workers):
+                yield ClassifiedPoints(self._units.to_metres(points), codes, *fields.T)
+
+        units, model = self._units, self._model
+        facts = RunFacts(
+            input_name=self._tile.path.name,
+            output_name=output.name,
+            model_name=model.name,
+            model_sha256=model.sha256,
+            calibrated_on=model.calibrated_on,
+            crs_name=units.crs_name,
+            units=f"{units.horizontal} across, {units.vertical} up",
+            notes=notes,
+            class_names=self.class_names(),
+            bounds=self.labelling.grid.bulk_bounds(),
+            to_file=units.to_file,
+            version=__version__,
+        )
+        return render_classification(facts, chunks)

@@ -1,0 +1,209 @@
+"""`evaluate`: a classified tile against its reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma import uncertainty
+from terrasigma.errors import InputError
+from terrasigma.io.las import Points, open_tile
+from terrasigma.lidar.schemes import N_CODES, Scheme, load_scheme
+from terrasigma.lidar.sources import CHUNK_POINTS
+from terrasigma.progress import Progress, silent
+
+# Confidences are counted at this many levels, which holds terrasigma's own exactly.
+_LEVELS = 1 << 16
+_COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """NaN stands for 0 / 0."""
+
+    name: str
+    points: int
+    """In the reference."""
+    iou: float
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
+class Confusion:
+    reference: tuple[str, ...]
+    predicted: tuple[str, ...]
+    counts: tuple[tuple[int, ...], ...]
+    """A row for each reference label, and a column for each predicted class."""
+
+
+@dataclass(frozen=True)
+class CalibrationScore:
+    """How well `confidence` foretells that a point's class is right."""
+
+    mean_confidence: float
+    ece: float
+    brier: float
+    log_loss: float
+    auroc: float
+    reliability: tuple[dict[str, float], ...]
+    risk_coverage: tuple[dict[str, float], ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    points: int
+    scored: int
+    accuracy: float
+    miou: float
+    """Over the classes that the reference has."""
+    classes: tuple[ClassScore, ...]
+    confusion: Confusion
+    calibration: CalibrationScore | None
+    notes: tuple[str, ...]
+
+
+def evaluate(
+    predicted: str | Path,
+    reference: str | Path,
+    *,
+    scheme: str | Path | Scheme = "asprs",
+    reference_scheme: str | Path | Scheme | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score the classes of `predicted`. Both files must hold the same points in the same order.
+
+    `scheme` says what the codes of both mean, unless the reference has a `reference_scheme`.
+    """
+    ours = load_scheme(scheme)
+    theirs = ours if reference_scheme is None else load_scheme(reference_scheme)
+    tile, truth_tile = open_tile(predicted), open_tile(reference)
+    if tile.point_count != truth_tile.point_count:
+        raise InputError(
+            f"{tile.path} has {tile.point_count:,} points and {truth_tile.path} has "
+            f"{truth_tile.point_count:,}; both must hold the same points in the same order"
+        )
+    name_of = [ours.class_name(code) for code in range(N_CODES)]
+    is_right = theirs.allowed(name_of)
+    labelled = ~np.isin(np.arange(N_CODES), [*theirs.unlabelled, *theirs.synthetic])
+    notes = [*tile.notes, *truth_tile.notes]
+    has_confidence = "confidence" in tile.field_names
+    if not has_confidence:
+        notes.append(f"{tile.path.name} has no confidence field, so calibration is not scored")
+
+    pairs, outcomes, done = np.zeros((N_CODES, N_CODES), np.int64), np.zeros(2 * _LEVELS + 2), 0
+    chunks = zip(tile.chunks(CHUNK_POINTS), truth_tile.chunks(CHUNK_POINTS), strict=True)
+    for points, truth in chunks:
+        _require_same_points(points, truth, done)
+        scored = labelled[truth.classification] & ~(truth.withheld | truth.synthetic)
+        if has_confidence:
+            confidence = points.field("confidence")
+            # Such points kept their input class, which may well be the reference's own.
+            scored &= ~np.isnan(confidence)
+            confidence = confidence[scored]
+        true_codes, codes = truth.classification[scored], points.classification[scored]
+        pairs += uncertainty.confusion_matrix(true_codes, codes, N_CODES)
+        if has_confidence and ((confidence < 0) | (confidence > 1)).any():
+            has_confidence = False
+            notes.append(f"{tile.path.name} has confidences outside 0 to 1, which are not scored")
+        if has_confidence:
+            levels = np.rint(confidence * np.float64(_LEVELS)).astype(np.intp)
+            outcomes += np.bincount(2 * levels + is_right[true_codes, codes], None, len(outcomes))
+        done += len(points)
+        progress("Comparing", done, tile.point_count)
+    if not pairs.any():
+        raise InputError(
+            f"{truth_tile.path} has no labelled point that {tile.path} assessed; check that the "
+            "reference is classified and comes second, and check --scheme"
+        )
+
+    classes, confusion = _by_class(pairs, is_right, name_of, theirs)
+    return Evaluation(
+        points=tile.point_count,
+        scored=int(pairs.sum()),
+        accuracy=float(pairs[is_right].sum() / pairs.sum()),
+        miou=float(np.mean([c.iou for c in classes if c.points] or np.nan)),
+        classes=classes,
+        confusion=confusion,
+        calibration=_calibration(outcomes) if has_confidence else None,
+        notes=tuple(notes),
+    )
+
+
+def _require_same_points(points: Points, other: Points, first: int) -> None:
+    a, b = points.tile, other.tile
+    same_grid = (a.scales == b.scales).all() and (a.offsets == b.offsets).all()
+    # A tool that saved at another scale moved each point by up to half a step.
+    tolerance = 0.51 * (np.abs(a.scales) + np.abs(b.scales))
+    differs = np.zeros(len(points), bool)
+    for k, (ours, theirs) in enumerate(zip(points.integer_xyz.T, other.integer_xyz.T, strict=True)):
+        if same_grid:
+            differs |= ours != theirs
+        else:
+            gap = ours * a.scales[k] - theirs * b.scales[k] + (a.offsets[k] - b.offsets[k])
+            differs |= np.abs(gap) > tolerance[k]
+    if differs.any():
+        raise InputError(
+            f"{a.path} and {b.path} differ in position at point {first + differs.argmax() + 1:,}; "
+            "both must hold the same points in the same order"
+        )
+
+
+def _by_class(
+    pairs: NDArray[np.int64], is_right: NDArray[np.bool_], name_of: Sequence[str], scheme: Scheme
+) -> tuple[tuple[ClassScore, ...], Confusion]:
+    rows, columns = (axis.tolist() for axis in np.nonzero(pairs))
+    label_of = [str(scheme.partial.get(code) or scheme.class_name(code)) for code in range(N_CODES)]
+    reference = list(dict.fromkeys(label_of[code] for code in rows))
+    predicted = list(dict.fromkeys(name_of[code] for code in sorted(columns)))
+    names = list(dict.fromkeys([*reference, *predicted]))
+    cells = [names.index(label_of[c]) for c in rows], [names.index(name_of[c]) for c in columns]
+    counts = pairs[rows, columns]
+    shown = uncertainty.confusion_matrix(*cells, len(names), counts)
+    # A partial label can show that a class is wrong, but not that it is right.
+    decided = ~(np.isin(rows, list(scheme.partial)) & is_right[rows, columns])
+    table = uncertainty.confusion_matrix(*cells, len(names), counts * decided)
+    scores = uncertainty.class_scores(table)
+    exact = {label_of[code] for code in rows if code not in scheme.partial}
+    classes = tuple(
+        ClassScore(name, int(table[k].sum()), *map(float, values))
+        for k, (name, *values) in enumerate(
+            zip(names, scores.iou, scores.precision, scores.recall, strict=True)
+        )
+        if name in exact or (name in predicted and not scheme.partial)
+    )
+    predicted.sort(key=names.index)
+    shown = shown[: len(reference), [names.index(name) for name in predicted]]
+    return classes, Confusion(tuple(reference), tuple(predicted), tuple(map(tuple, shown.tolist())))
+
+
+def _calibration(outcomes: NDArray[np.float64]) -> CalibrationScore:
+    [used] = np.nonzero(outcomes)
+    table, weights = (used // 2 / _LEVELS, used % 2 == 1), outcomes[used]
+    bins = uncertainty.reliability(*table, weights=weights)
+    curve = uncertainty.risk_coverage(*table, weights=weights)
+    steps = np.unique(curve.coverage.searchsorted(np.array(_COVERAGES) - 1e-9))
+    return CalibrationScore(
+        mean_confidence=float(np.average(table[0], weights=weights)),
+        ece=uncertainty.expected_calibration_error(*table, weights=weights),
+        brier=uncertainty.brier_score(*table, weights=weights),
+        log_loss=uncertainty.log_loss(*table, weights=weights),
+        auroc=uncertainty.error_auroc(*table, weights=weights),
+        reliability=tuple(
+            {"confidence": float(confidence), "accuracy": float(accuracy), "points": int(count)}
+            for confidence, accuracy, count in zip(
+                bins.confidence, bins.accuracy, bins.count, strict=True
+            )
+            if count
+        ),
+        risk_coverage=tuple(
+            {
+                "threshold": float(curve.threshold[k]),
+                "coverage": float(curve.coverage[k]),
+                "risk": float(curve.risk[k]),
+            }
+            for k in steps
+        ),
+    )

@@ -1,0 +1,182 @@
+"""What the network sees of a patch of lidar. Training and inference both come through here.
+
+No intensity or colour is used: both differ too much from one sensor to the next.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import inline, kernel
+from terrasigma.compiled.lanes import FLOAT_LANES, larger, load, repeat, store
+from terrasigma.compiled.workers import SERIAL, Workers
+from terrasigma.geometry import shapes
+from terrasigma.geometry.relief import N_SURFACES, Raster, Relief
+from terrasigma.geometry.ticks import METRE_BITS, MULTIPLE_RETURNS, NOT_LAST_RETURN, TICK, Cloud
+from terrasigma.geometry.voxels import Pyramid, Table
+from terrasigma.nets.compiled_ops import Floats, aligned_empty
+from terrasigma.nets.voxel_unet import VoxelGraph
+
+FEATURE_SET = "voxel-shapes-1"
+"""Stored in each model. Any change to what a feature means needs a new name."""
+N_LEVELS = 5
+"""Voxels of 0.5, 1, 2, 4 and 8 m."""
+N_POINT_FEATURES = 32
+N_VOXEL_FEATURES = (shapes.N_MEASURES, 32, *[shapes.N_MEASURES] * 3)
+
+_FINEST_BITS = METRE_BITS - 1
+_N_PLANES = 3
+
+# Lengths are squashed by h / (1 + |h|) after a gain: per voxel side for shapes, else per metre.
+_SHAPE_GAINS = np.array([1, 1.5, 12, 3, 8, 8, 3, 2, *[3] * 8], np.float32)
+_SURFACE_GAINS = np.array([3.0] * N_SURFACES + [0.2] * N_SURFACES, np.float32)
+_OFFSET_GAINS = [12, 6, 8, 3, 4, 1.5]
+_POINT_GAINS = np.array([8, 1, 1, 6, 4, 3, 2, 1, *_OFFSET_GAINS, 100, 100], np.float32)
+
+
+class Patch:
+    """The voxel graph of `near` points. `far` points only add to the relief around them."""
+
+    def __init__(
+        self,
+        extent: tuple[int, int],
+        near: Iterable[Cloud],
+        far: Iterable[Cloud] = (),
+        n_expected: int = 1,
+        workers: Workers = SERIAL,
+    ) -> None:
+        self._pyramid = Pyramid(extent, _FINEST_BITS, N_LEVELS, n_expected)
+        relief = Relief(extent)
+        for cloud in near:
+            self._pyramid.add(cloud)
+            relief.add(cloud)
+        for cloud in far:
+            relief.add(cloud)
+        levels = self._pyramid.finish(workers)
+
+        features, planes = [], []
+        for k, level in enumerate(levels):
+            described = shapes.describe(levels, k, workers)
+            gains = _SHAPE_GAINS.copy()
+            gains[: shapes.FLATNESS] /= (1 << level.bits) * TICK
+            workers.over_rows(_squash, 1, len(level), described.measures, gains)
+            features.append(described.measures)
+            planes.append((described.centres, described.normals))
+        self._planes = tuple(planes[:_N_PLANES])
+        self._finest = features[0]
+
+        centroids = _centroids(levels[1].moments)
+        self._surfaces = np.empty((N_SURFACES, len(centroids)), np.int32)
+        for surface, raster in zip(self._surfaces, relief.surfaces(), strict=True):
+            _sample(raster, centroids, surface)
+        with_heights = aligned_empty(len(centroids), N_VOXEL_FEATURES[1])
+        workers.over_rows(
+            _add_heights, 0, len(centroids), features[1], centroids, self._surfaces, with_heights
+        )
+        features[1] = with_heights
+        self._graph: VoxelGraph | None = VoxelGraph(
+            features,
+            [level.children for level in levels],
+            [level.neighbours for level in levels],
+            [level.parent for level in levels],
+        )
+        self._parents = tuple(level.parent for level in levels[:_N_PLANES])
+
+    def take_graph(self) -> VoxelGraph:
+        """The network's input. It is handed over once, so that its memory goes when it is used."""
+        graph, self._graph = self._graph, None
+        assert graph is not None
+        return graph
+
+    def point_features(self, cloud: Cloud) -> tuple[Floats, Table]:
+        """The features of some of the near points, and the one-metre voxel of each."""
+        voxel = self._pyramid.locate(cloud)
+        features = aligned_empty(len(cloud), N_POINT_FEATURES)
+        _describe_points(
+            cloud, voxel, self._parents, self._planes, self._finest, self._surfaces, features
+        )
+        return features, voxel
+
+
+@inline
+def _squash_row(values: Floats, at: int, gains: Floats) -> None:
+    for column in range(0, len(gains), FLOAT_LANES):
+        gained = load(values, at + column) * load(gains, column)
+        store(values, at + column, gained / (repeat(1) + larger(gained, repeat(0) - gained)))
+
+
+@kernel
+def _squash(start: int, stop: int, measures: Floats, gains: Floats) -> None:
+    for row in range(start, stop):
+        _squash_row(measures, row * shapes.N_MEASURES, gains)
+
+
+@kernel
+def _centroids(moments: NDArray[np.int64]) -> Table:
+    centroids = np.zeros((len(moments), 3), np.int32)
+    for voxel in range(1, len(moments)):
+        for axis in range(3):
+            centroids[voxel, axis] = shapes.centroid(moments, voxel, axis)
+    return centroids
+
+
+@kernel
+def _sample(raster: Raster, centroids: Table, out: Table) -> None:
+    for voxel in range(len(out)):
+        out[voxel] = raster[centroids[voxel, 0] >> METRE_BITS, centroids[voxel, 1] >> METRE_BITS]
+
+
+@kernel
+def _add_heights(
+    start: int, stop: int, measures: Floats, centroids: Table, surfaces: Table, out: Floats
+) -> None:
+    for voxel in range(start, stop):
+        for k in range(shapes.N_MEASURES):
+            out[voxel, k] = measures[voxel, k]
+        for k in range(N_SURFACES):
+            height = (centroids[voxel, 2] - surfaces[k, voxel]) * TICK
+            out[voxel, shapes.N_MEASURES + k] = height
+            out[voxel, shapes.N_MEASURES + N_SURFACES + k] = height
+    for voxel in range(start, stop):
+        _squash_row(out, voxel * out.shape[1] + shapes.N_MEASURES, _SURFACE_GAINS)
+
+
+@kernel
+def _describe_points(
+    cloud: Cloud,
+    voxel: Table,
+    parents: tuple[Table, ...],
+    planes: tuple[tuple[Table, Floats], ...],
+    finest: Floats,
+    surfaces: Table,
+    out: Floats,
+) -> None:
+    """A row is the finest voxel's shape, then the point's heights, plane offsets and returns.
+
+    `voxel` comes in as each point's finest voxel, and leaves as that voxel's parent.
+    """
+    heights, tick = shapes.N_MEASURES, np.float32(TICK)
+    offsets = heights + N_SURFACES
+    containing = voxel.copy()
+    for i in range(len(cloud)):
+        for k in range(0, shapes.N_MEASURES, FLOAT_LANES):
+            store(out, i * N_POINT_FEATURES + k, load(finest, voxel[i] * shapes.N_MEASURES + k))
+        voxel[i] = parents[0][np.uint32(voxel[i])]
+        for k in range(N_SURFACES):
+            out[i, heights + k] = np.float32(cloud[i, 2] - surfaces[k, np.uint32(voxel[i])]) * tick
+        out[i, N_POINT_FEATURES - 2] = cloud[i, 3] & MULTIPLE_RETURNS
+        out[i, N_POINT_FEATURES - 1] = cloud[i, 3] & NOT_LAST_RETURN
+    for level in range(_N_PLANES):
+        (centres, normals), parent = planes[level], parents[level]
+        for i in range(len(cloud)):
+            at = np.uint32(containing[i])
+            dx = np.float32(cloud[i, 0] - centres[at, 0])
+            dy = np.float32(cloud[i, 1] - centres[at, 1])
+            dz = np.float32(cloud[i, 2] - centres[at, 2])
+            above_plane = dx * normals[at, 0] + dy * normals[at, 1] + dz * normals[at, 2]
+            out[i, offsets + 2 * level] = above_plane * tick
+            out[i, offsets + 2 * level + 1] = dz * tick
+            containing[i] = parent[at]
+    for i in range(len(cloud)):
+        _squash_row(out, i * N_POINT_FEATURES + heights, _POINT_GAINS)

@@ -1,0 +1,152 @@
+"""Classify the points of a grid, and hand the results back chunk by chunk."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import inline, kernel
+from terrasigma.compiled.workers import Workers
+from terrasigma.io.scratch import Column
+from terrasigma.lidar import heights
+from terrasigma.lidar.blocks import BLOCK_VOXELS, Block, BlockGrid, Chunk, point_column
+from terrasigma.lidar.model import HALO_METRES, Model
+from terrasigma.progress import Progress, silent
+from terrasigma.uncertainty import decompose_logits
+
+FIELDS = {
+    "confidence": "Probability the class is right",
+    "aleatoric": "Uncertainty in the data, 0 to 1",
+    "epistemic": "Uncertainty in the model, 0 to 1",
+}
+
+# Points whose features and logits fit in the second-level cache.
+_BATCH = 4096
+# Fields are stored in these steps, and rounded further as they grow: digits beyond that are noise
+# that LAZ cannot compress. Confidence is rounded as its distance from 1, which keeps its ranking.
+_STEPS = 1 << 14
+_SIGNIFICANT_BITS = 5
+
+
+class Labelling(ExitStack):
+    """Add points to `grid`, call `run`, then read each chunk's results."""
+
+    def __init__(self, model: Model, scratch_folder: Path | None = None) -> None:
+        super().__init__()
+        self.model = model
+        self.grid = BlockGrid(self.enter_context(point_column(scratch_folder)))
+        self._classes = self.enter_context(Column(np.uint8, scratch_folder))
+        self._codes = self.enter_context(Column(np.uint8, scratch_folder))
+        self._fields = self.enter_context(Column((np.uint16, len(FIELDS)), scratch_folder))
+        self.n_without_ground = 0
+        """Points whose code depends on a height, with no ground in reach to measure it from."""
+
+    def run(
+        self, workers: Workers, progress: Progress = silent, block_voxels: int = BLOCK_VOXELS
+    ) -> None:
+        grid, done = self.grid, 0
+        for count in grid.map(
+            lambda b: self._classify(b, workers), HALO_METRES, workers, block_voxels
+        ):
+            done += count
+            progress("Classifying", done, grid.n_points)
+        self.n_without_ground = sum(
+            grid.map(self._code, heights.HALO_METRES, workers, block_voxels)
+        )
+
+    def results(
+        self, chunk: Chunk, codes: NDArray[np.uint8], kept: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+        """Codes and fields, in the order in which the chunk was given.
+
+        Points that were not usable, or whose code is true in `kept`, keep their code from `codes`
+        and have NaN fields.
+        """
+        codes, fields = codes.copy(), np.full((len(codes), len(FIELDS)), np.nan, np.float32)
+        stored = self._codes.read(chunk.runs), self._fields.read(chunk.runs)
+        _restore(self.grid.places(chunk), *stored, kept, codes, fields)
+        return codes, fields
+
+    def _classify(self, block: Block, workers: Workers) -> int:
+        predict = self.model.predictor(block, workers)
+
+        def label(start: int, stop: int, cloud: NDArray, classes: NDArray, fields: NDArray) -> None:
+            for first in range(start, stop, _BATCH):
+                rows = slice(first, min(first + _BATCH, stop))
+                found = decompose_logits(predict(cloud[rows]), self.model.calibration)
+                classes[rows] = found.label
+                _round(found.confidence, found.aleatoric, found.epistemic, fields[rows])
+
+        for piece in block.pieces():
+            count = len(piece.cloud)
+            classes, fields = np.empty(count, np.uint8), np.empty((count, len(FIELDS)), np.uint16)
+            workers.over_rows(label, 0, count, piece.cloud, classes, fields)
+            self._classes.write(piece.runs, classes)
+            self._fields.write(piece.runs, fields)
+        return block.count()
+
+    def _code(self, block: Block) -> int:
+        """Turn classes into codes. Without ground in reach, a class takes its highest band."""
+        classes, n_without_ground = self.model.classes, 0
+        is_ground = np.isin(self.model.class_names, heights.GROUND_CLASSES)
+        banded = np.array([bool(c.heights) for c in classes])
+        n_bands = max(len(c.codes) for c in classes)
+        band_codes = np.array(
+            [np.pad(c.codes, (0, n_bands - len(c.codes)), "edge") for c in classes]
+        )
+        tops = np.array([[*c.heights, *[np.inf] * (n_bands - len(c.heights))] for c in classes])
+        for piece, own, height in heights.block_heights(block, self._classes, is_ground, banded):
+            codes, n_unknown = _band(own, height, tops, band_codes)
+            self._codes.write(piece.runs, codes)
+            n_without_ground += n_unknown
+        return n_without_ground
+
+
+@inline
+def _in_steps(value: float, lowest: int) -> int:
+    steps = np.float32(max(value * _STEPS, lowest))
+    # Adding and removing a larger number drops the low bits of a float.
+    shifted = steps * np.float32((1 << (24 - _SIGNIFICANT_BITS)) + 1)
+    return int(np.rint(shifted - (shifted - steps)))
+
+
+@kernel
+def _round(
+    confidence: NDArray, aleatoric: NDArray, epistemic: NDArray, out: NDArray[np.uint16]
+) -> None:
+    for i in range(len(out)):
+        out[i, 0] = _STEPS - _in_steps(1 - confidence[i], 1)
+        out[i, 1] = _in_steps(aleatoric[i], 0)
+        out[i, 2] = _in_steps(epistemic[i], 0)
+
+
+@kernel
+def _band(
+    classes: NDArray[np.uint8], height: NDArray[np.float32], tops: NDArray, band_codes: NDArray
+) -> tuple[NDArray[np.uint8], int]:
+    codes, n_unknown = np.empty(len(classes), np.uint8), 0
+    for i in range(len(classes)):
+        band = 0
+        for k in range(tops.shape[1] - 1):
+            band += not height[i] < tops[classes[i], k]
+        codes[i] = band_codes[classes[i], band]
+        n_unknown += np.isnan(height[i]) & (tops[classes[i], 0] < np.inf)
+    return codes, n_unknown
+
+
+@kernel
+def _restore(
+    places: NDArray[np.int32],
+    stored_codes: NDArray[np.uint8],
+    stored_fields: NDArray[np.uint16],
+    kept: NDArray[np.bool_],
+    codes: NDArray[np.uint8],
+    fields: NDArray[np.float32],
+) -> None:
+    for i in range(len(places)):
+        place = np.uint32(places[i])
+        if not kept[codes[place]]:
+            codes[place] = stored_codes[i]
+            for k in range(3):
+                fields[place, k] = stored_fields[i, k] * np.float32(1 / _STEPS)

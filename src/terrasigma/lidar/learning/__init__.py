@@ -1,0 +1,1 @@
+"""Training a lidar classifier. Only `fit` imports PyTorch."""

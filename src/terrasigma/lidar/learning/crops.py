@@ -1,0 +1,122 @@
+"""Draw training examples: a square of a survey, augmented and turned into features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from terrasigma.geometry.ticks import TICK, TICKS_PER_METRE
+from terrasigma.lidar.blocks import CELL_METRES, Block
+from terrasigma.lidar.features import Patch
+from terrasigma.lidar.learning import augment
+from terrasigma.lidar.learning.augment import Crop
+from terrasigma.lidar.learning.surveys import N_LABELS, Survey, SurveySet
+from terrasigma.nets.voxel_unet import VoxelGraph
+
+_SCORED_POINTS = 4096
+_MAX_POINTS = 200_000
+_ADDED_NOISE = N_LABELS
+_COARSEST_VOXEL = 8.0
+
+
+@dataclass(frozen=True)
+class Example:
+    graph: VoxelGraph
+    features: NDArray[np.float32]
+    voxel: NDArray[np.int32]
+    allowed: NDArray[np.bool_]
+    weights: NDArray[np.float32]
+    """(members, points), summing to about one."""
+
+
+class CropSampler:
+    """`variety` is the share of crops that are made to look like another sensor and landscape."""
+
+    def __init__(
+        self, data: SurveySet, names: Sequence[str], n_members: int, variety: float
+    ) -> None:
+        self._data, self._n_members, self._variety = data, n_members, variety
+        noise = np.equal(names, "noise")[None]
+        self._allowed = [np.concatenate([s.allowed(names), noise]) for s in data.surveys]
+        self._anchor_odds = [_anchor_odds(survey) for survey in data.surveys]
+        sizes = [survey.n_labelled(names) for survey in data.surveys]
+        odds = [(s.weight or n**0.5) * (n > 0) for s, n in zip(data.surveys, sizes, strict=True)]
+        self._survey_odds = np.array(odds) / sum(odds)
+
+    def __call__(self, random: Generator) -> Example:
+        while True:
+            index = int(random.choice(len(self._survey_odds), p=self._survey_odds))
+            survey, allowed = self._data.surveys[index], self._allowed[index]
+            centre = survey.anchors[self._anchor_odds[index].searchsorted(random.random()), :2]
+            varied = random.random() < self._variety
+            crop = self._cut(survey, centre, varied, random)
+            if varied:
+                crop = augment.change_sensor(crop, random)
+                augment.change_landscape(crop, random)
+                if random.random() < 0.2:
+                    crop = augment.add_noise_points(crop, _ADDED_NOISE, random)
+            augment.turn(crop, random)
+            counts = np.bincount(crop.labels, minlength=len(allowed)) * allowed.any(axis=1)
+            if counts.any():
+                return self._example(crop, counts, allowed, self._bootstrap(index, centre), random)
+
+    def _cut(self, survey: Survey, anchor: NDArray, thin: bool, random: Generator) -> Crop:
+        grid = survey.grid
+        cell = grid.cell_at(anchor)
+        around = grid.runs_within(cell - 1, cell + 1)
+        density = around[2].sum() / (len(np.unique(around[0])) * CELL_METRES**2)
+        kept = 1.0
+        if thin and random.random() < 0.6:
+            kept = min(1.0, max(10 ** random.uniform(-1.4, 0), 0.4 / density))
+        # Sparse crops are wider, so that they cost about as much as dense ones.
+        half = np.clip(50 * (density * kept) ** -0.25 * random.uniform(0.7, 1.2), 12, 90)
+        centre = anchor + random.uniform(-0.5, 0.5, 2) * half
+        block = Block(grid, grid.cell_at(centre - half), grid.cell_at(centre + half), 0)
+        kept = min(kept, 4 * _MAX_POINTS / block.count())
+        clouds, labels = [], []
+        middle = np.rint((centre - block.corner) * TICKS_PER_METRE).astype(np.int32)
+        for piece in block.pieces():
+            x, y = (np.abs(piece.cloud[:, axis] - middle[axis]) for axis in range(2))
+            inside = np.flatnonzero(np.maximum(x, y) < int(half * TICKS_PER_METRE))
+            inside = inside[random.random(len(inside), np.float32) < kept] if kept < 1 else inside
+            clouds.append(piece.cloud.take(inside, axis=0))
+            labels.append(self._data.labels.read(piece.runs).take(inside))
+        cloud = np.concatenate(clouds)
+        if not len(cloud):
+            return self._cut(survey, anchor, False, random)
+        xyz = np.stack([cloud[:, k] - at for k, at in enumerate([*middle, cloud[0, 2]])])
+        return Crop(xyz.astype(np.float32) * TICK, cloud[:, 3].copy(), np.concatenate(labels))
+
+    def _bootstrap(self, survey: int, centre: NDArray) -> NDArray[np.float64]:
+        """Each member's fixed weight for a place, so that members disagree where data is thin."""
+        square = int(self._data.squares(centre[None])[0])
+        return np.random.default_rng([survey, square % 2**32]).dirichlet(np.ones(self._n_members))
+
+    def _example(
+        self, crop: Crop, counts: NDArray, allowed: NDArray, members: NDArray, random: Generator
+    ) -> Example:
+        cloud = np.empty((len(crop), 4), np.int32)
+        for axis, values in enumerate(crop.xyz):
+            shift = random.uniform(0, _COARSEST_VOXEL) - float(values.min())
+            cloud[:, axis] = (values + shift) * TICKS_PER_METRE
+        cloud[:, 3] = crop.tags
+        patch = Patch((int(cloud[:, 0].max()), int(cloud[:, 1].max())), [cloud], (), len(cloud) + 1)
+        # Rare labels are scored more often and weighted down again, so probabilities stay true.
+        odds = np.divide(1, np.sqrt(counts), out=np.zeros(len(counts)), where=counts > 0)
+        chance = np.minimum(odds * _SCORED_POINTS / (odds @ counts), 1).astype(np.float32)
+        scored = np.flatnonzero(random.random(len(crop), np.float32) < chance.take(crop.labels))
+        labels = crop.labels[scored]
+        weights = np.outer(members, 1 / (chance[labels] * max(counts.sum(), len(crop) / 4)))
+        features, voxel = patch.point_features(cloud[scored])
+        return Example(
+            patch.take_graph(), features, voxel, allowed[labels], weights.astype(np.float32)
+        )
+
+
+def _anchor_odds(survey: Survey) -> NDArray[np.float64]:
+    """Cumulative odds that favour places with rare classes."""
+    codes, stands_for = survey.anchors[:, 2].astype(int), survey.anchors[:, 3]
+    odds = np.cumsum(stands_for / np.sqrt(np.bincount(codes, stands_for)[codes]))
+    return odds / odds[-1]

@@ -1,0 +1,118 @@
+"""Labelled points in the block engine, with some blocks held out for calibration."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled.workers import SERIAL
+from terrasigma.geometry.ticks import TICK
+from terrasigma.io.scratch import Column
+from terrasigma.lidar import heights
+from terrasigma.lidar.blocks import Block, BlockGrid, point_column
+from terrasigma.lidar.schemes import N_CODES, Scheme
+from terrasigma.lidar.sources import Measured
+
+# A label is the point's code, plus these bits.
+NEAR_GROUND, HELD_OUT = N_CODES, 2 * N_CODES
+N_LABELS = 4 * N_CODES
+
+HELD_OUT_PERIOD = 7
+"""One square in this many is held out."""
+_SQUARE_SIDES = (32.0, 16.0, 8.0, 4.0, 2.0)
+_MIN_SQUARES = 4 * HELD_OUT_PERIOD
+_ANCHORS_PER_CLASS = 512
+
+
+@dataclass
+class Survey:
+    name: str
+    scheme: Scheme
+    grid: BlockGrid
+    weight: float | None
+    """Its share of the training crops, against the others'. By default it follows the size."""
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(N_LABELS, np.int64))
+    """Points with each label."""
+    anchors: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
+    """A sample of the labelled points: x, y, code, and how many points each stands for."""
+
+    def allowed(self, names: Sequence[str], held_out: bool = False) -> NDArray[np.bool_]:
+        """For each label, the classes it may be; none if it is on the other side of the split."""
+        exact = self.scheme.allowed(names)
+        or_ground = exact | np.outer(exact.any(axis=1), np.equal(names, "ground"))
+        table = np.concatenate([exact, or_ground])
+        # A label that allows every class says nothing.
+        table[table.all(axis=1)] = False
+        nothing = np.zeros_like(table)
+        return np.concatenate([nothing, table] if held_out else [table, nothing])
+
+    def n_labelled(self, names: Sequence[str], held_out: bool = False) -> int:
+        return int(self.counts[self.allowed(names, held_out).any(axis=1)].sum())
+
+
+class SurveySet(ExitStack):
+    """Surveys that share scratch space. Each is an island: it takes no context from the others."""
+
+    def __init__(self, scratch_folder: Path | None = None) -> None:
+        super().__init__()
+        self.surveys: list[Survey] = []
+        self._points = self.enter_context(point_column(scratch_folder))
+        self._codes = self.enter_context(Column(np.uint8, scratch_folder))
+        self.labels = self.enter_context(Column(np.uint16, scratch_folder))
+        self.square_side = _SQUARE_SIDES[0]
+
+    def add(
+        self, name: str, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None
+    ) -> None:
+        survey = Survey(name, scheme, BlockGrid(self._points), weight)
+        anchors, random = [survey.anchors], np.random.default_rng(0)
+        for chunk in chunks:
+            chunk = replace(chunk, usable=chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic]))
+            stored = survey.grid.add(chunk.xyz, chunk.tags, chunk.usable)
+            self._codes.append(chunk.codes[survey.grid.places(stored)])
+            for code in set(np.unique(chunk.codes[chunk.usable]).tolist()) - scheme.unlabelled:
+                members = np.flatnonzero(chunk.usable & (chunk.codes == code))
+                drawn = random.choice(members, _ANCHORS_PER_CLASS)
+                facts = np.broadcast_to([code, len(members) / len(drawn)], (len(drawn), 2))
+                anchors.append(np.column_stack([chunk.xyz[drawn, :2], facts]))
+        survey.anchors = np.concatenate(anchors)
+        if len(survey.anchors):
+            self.surveys.append(survey)
+
+    def split(self, period: int | None = HELD_OUT_PERIOD) -> None:
+        """Finish every label, holding out one square in `period`.
+
+        Squares are as large as still leaves enough of them to choose from.
+        """
+        for self.square_side in _SQUARE_SIDES:
+            squares = (np.floor(s.anchors[:, :2] / self.square_side) for s in self.surveys)
+            if sum(len(np.unique(corners, axis=0)) for corners in squares) >= _MIN_SQUARES:
+                break
+        for survey in self.surveys:
+            operation = lambda block, s=survey: self._label(block, s, period)  # noqa: E731
+            survey.counts += sum(survey.grid.map(operation, heights.HALO_METRES, SERIAL))
+
+    def squares(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
+        """A number for the square that holds each position. Held-out ones are multiples of the
+        period, and lie on a lattice, so that none touches another and all parts are sampled."""
+        column, row = np.floor(xy / self.square_side).astype(np.int64).T
+        return column * (1 + HELD_OUT_PERIOD * 2**26) + 3 * row
+
+    def _label(self, block: Block, survey: Survey, period: int | None) -> NDArray[np.int64]:
+        scheme, counts = survey.scheme, np.zeros(N_LABELS, np.int64)
+        is_ground = np.zeros(N_CODES, bool)
+        is_ground[[code for c in scheme.classes if c.name == "ground" for code in c.codes]] = True
+        # Water, noise and bridges lie at ground level in their own right.
+        doubtful = scheme.allowed(["other", "vegetation"]).sum(axis=1) * scheme.near_ground > 0
+        for piece, codes, height in heights.block_heights(block, self._codes, is_ground, doubtful):
+            labels = codes.astype(np.uint16)
+            labels[height < scheme.near_ground] |= NEAR_GROUND
+            if period:
+                squares = self.squares(block.corner + piece.cloud[:, :2] * TICK)
+                labels[squares % period == 0] |= HELD_OUT
+            self.labels.write(piece.runs, labels)
+            counts += np.bincount(labels, minlength=N_LABELS)
+        return counts

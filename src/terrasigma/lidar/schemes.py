@@ -1,0 +1,160 @@
+"""Class schemes: what the codes in a labelled file mean."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.errors import InputError
+
+N_CODES = 256
+_BUILT_IN = Path(__file__).parent / "data" / "schemes"
+_BAND_NAMES = {2: ("low", "high"), 3: ("low", "medium", "high")}
+
+
+@dataclass(frozen=True)
+class PointClass:
+    """One class. If it has several codes, `heights` in metres above the ground part them."""
+
+    name: str
+    codes: tuple[int, ...]
+    heights: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.codes:
+            raise InputError(f"class {self.name!r} needs a name and a code")
+        check_codes(self.codes)
+        numbers = all(type(h) in (int, float) and np.isfinite(h) for h in self.heights)
+        rising = numbers and all(a < b for a, b in pairwise(self.heights))
+        if len(self.heights) != len(self.codes) - 1 or not rising:
+            raise InputError(
+                f"class {self.name!r} has {len(self.codes)} code(s), so it needs "
+                f"{len(self.codes) - 1} rising height(s), not {list(self.heights)}"
+            )
+
+    def code_names(self) -> dict[int, str]:
+        bands = _BAND_NAMES.get(len(self.codes))
+        return {
+            code: f"{bands[k]} {self.name}" if bands else self.name
+            for k, code in enumerate(self.codes)
+        }
+
+    def limited_to(self, codes: Iterable[int]) -> Self:
+        """A band whose code is missing joins the band below, or above if it is the lowest."""
+        kept = [k for k, code in enumerate(self.codes) if code in codes]
+        heights = tuple(self.heights[k - 1] for k in kept[1:])
+        return replace(self, codes=tuple(self.codes[k] for k in kept), heights=heights)
+
+
+@dataclass(frozen=True)
+class PartialLabel:
+    """A code that says only that a point is one of `names`, or none of them."""
+
+    names: frozenset[str]
+    negated: bool
+
+    def allows(self, name: str) -> bool:
+        return (name in self.names) != self.negated
+
+    def __str__(self) -> str:
+        return ("not " if self.negated else "") + " or ".join(sorted(self.names))
+
+
+@dataclass(frozen=True)
+class Scheme:
+    classes: tuple[PointClass, ...]
+    partial: Mapping[int, PartialLabel]
+    unlabelled: frozenset[int]
+    synthetic: frozenset[int]
+    """Codes of points that were not measured, and so take no part."""
+    near_ground: float
+    """Points within this many metres of the labelled ground may be ground too."""
+
+    def classes_for(self, codes: Iterable[int]) -> tuple[PointClass, ...]:
+        """The classes of a file with these codes. An undefined code is a class of its own."""
+        present = {int(code) for code in codes} - self.unlabelled - self.synthetic
+        defined = [c.limited_to(present) for c in self.classes if present.intersection(c.codes)]
+        undefined = present.difference(self.partial, *(c.codes for c in defined))
+        return (
+            *defined,
+            *(PointClass(self.class_name(code), (code,)) for code in sorted(undefined)),
+        )
+
+    def class_name(self, code: int) -> str:
+        return next((c.name for c in self.classes if code in c.codes), f"class {code}")
+
+    def allowed(self, names: Sequence[str]) -> NDArray[np.bool_]:
+        """For each code, which of the named classes it may be. No class means no label."""
+        table = np.zeros((N_CODES, len(names)), bool)
+        for code in set(range(N_CODES)) - self.unlabelled - self.synthetic:
+            table[code] = np.equal(names, self.class_name(code))
+        for code, label in self.partial.items():
+            table[code] = [label.allows(name) for name in names]
+        return table
+
+
+def load_scheme(source: str | Path | Scheme) -> Scheme:
+    """A built-in scheme by name, or a TOML file."""
+    if isinstance(source, Scheme):
+        return source
+    built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+    try:
+        text = built_in.get(str(source).lower(), Path(source)).read_text(encoding="utf-8-sig")
+        return _parse(tomllib.loads(text))
+    except OSError as error:
+        raise InputError(
+            f"scheme {source} cannot be read ({error.strerror}); "
+            f"give a TOML file or one of {', '.join(built_in)}"
+        ) from error
+    except (InputError, ValueError) as error:
+        raise InputError(f"scheme {source} is not valid: {error}") from error
+
+
+def _parse(data: dict[str, Any]) -> Scheme:
+    kinds = {"classes": dict, "partial": dict, "unlabelled": list, "synthetic": list}
+    _check_table(data, {**kinds, "near_ground": int | float}, "the file")
+    classes = tuple(_parse_class(*item) for item in data.get("classes", {}).items())
+    partial = {int(code): _parse_partial(code, v) for code, v in data.get("partial", {}).items()}
+    unlabelled, synthetic = data.get("unlabelled", []), data.get("synthetic", [])
+    if len({c.name for c in classes}) != len(classes) or not classes:
+        raise InputError("it needs a [classes] table that names each class once")
+    check_codes([*unlabelled, *synthetic, *(code for c in classes for code in c.codes)])
+    check_codes([*unlabelled, *synthetic, *partial])
+    near_ground = float(data.get("near_ground", 0))
+    return Scheme(classes, partial, frozenset(unlabelled), frozenset(synthetic), near_ground)
+
+
+def _parse_class(name: str, value: Any) -> PointClass:
+    if not isinstance(value, dict):
+        return PointClass(name.lower(), (value,))
+    _check_table(value, {"codes": list, "heights": list}, f"class {name!r}")
+    return PointClass(name.lower(), tuple(value.get("codes", ())), tuple(value.get("heights", ())))
+
+
+def _parse_partial(code: str, value: Any) -> PartialLabel:
+    if not isinstance(value, dict) or len(value) != 1:
+        raise InputError(f"partial code {code} needs {{ any = [...] }} or {{ not = [...] }}")
+    _check_table(value, {"any": list, "not": list}, f"partial code {code}")
+    [(kind, names)] = value.items()
+    return PartialLabel(frozenset(str(name).lower() for name in names), kind == "not")
+
+
+def _check_table(table: dict[str, Any], kinds: Mapping[str, Any], where: str) -> None:
+    for key, value in table.items():
+        if key not in kinds:
+            raise InputError(f"{where} has {key!r}, which is not one of {', '.join(kinds)}")
+        if not isinstance(value, kinds[key]):
+            raise InputError(f"{where} cannot have {key} = {value!r}")
+
+
+def check_codes(codes: Sequence[Any]) -> None:
+    for code in codes:
+        if type(code) is not int or not 0 <= code < N_CODES:
+            raise InputError(f"{code!r} is not a class code, which is a whole number from 0 to 255")
+        if codes.count(code) > 1:
+            raise InputError(f"code {code} is given two meanings")

@@ -1,0 +1,178 @@
+"""The network's operations as fused kernels, for inference without PyTorch.
+
+Rows go through in batches that stay in the first-level cache. Each row's arithmetic is the same
+wherever it sits, so results do not depend on blocks, threads or point order.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import inline, kernel
+from terrasigma.compiled.lanes import FLOAT_LANES, larger, load, multiply_add, repeat, store, total
+from terrasigma.compiled.workers import SERIAL, Workers
+from terrasigma.nets.voxel_unet import NORM_EPSILON, WIDTH_STEP, Weights
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int32]
+
+_BATCH = 32
+
+
+class CompiledOps:
+    def __init__(self, weights: Weights, workers: Workers = SERIAL) -> None:
+        self._workers = workers
+        self._weights = {name: _aligned_copy(array) for name, array in weights.items()}
+
+    def constant(self, array: Floats) -> Floats:
+        return array
+
+    def layer(self, name: str, width: int, own: Floats, other: Floats, groups: Rows) -> Floats:
+        out = aligned_empty(len(own), width)
+        out[0] = 0
+        arguments = (own, other, groups, *self._dense(name), own is other, out)
+        self._workers.over_rows(_layer, 1, len(own), *arguments)
+        return out
+
+    def heads(self, features: Floats, context: Floats, voxel: Rows) -> Floats:
+        """Logits (members, points, classes), laid out with each class's points together."""
+        n_members, n_classes = self._weights["output.bias"].shape
+        logits = np.empty((n_members, n_classes, len(features)), np.float32)
+        padding = (0, -n_classes % WIDTH_STEP)
+        weight, bias = self._dense("output")
+        output = (np.pad(weight, [(0, 0), (0, 0), padding]), np.pad(bias, [(0, 0), padding]))
+        _heads(
+            features, context, voxel, self._dense("head"), self._dense("members"), output, logits
+        )
+        return logits.transpose(0, 2, 1)
+
+    def _dense(self, name: str) -> tuple[Floats, Floats]:
+        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+
+
+def aligned_empty(*shape: int) -> Floats:
+    """An array that starts on a cache line: a load across two lines costs double."""
+    size = int(np.prod(shape))
+    memory = np.empty(size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+def _aligned_copy(array: Floats) -> Floats:
+    copy = aligned_empty(*array.shape)
+    copy[...] = array
+    return copy
+
+
+@inline
+def _batch(width: int) -> Floats:
+    memory = np.zeros(_BATCH * width + 16, np.float32)
+    start = (64 - np.int64(memory.ctypes.data) % 64) % 64 // 4
+    return memory[start : start + _BATCH * width].reshape(_BATCH, width)
+
+
+@kernel
+def _dense(
+    inputs: Floats, first_input: int, weight: Floats, bias: Floats, floor: float, out: Floats
+) -> None:
+    """`max(inputs[:, first_input:] @ weight + bias, floor)` for one batch, eight rows at a time."""
+    depth, width = weight.shape
+    lowest = repeat(floor)
+    for row in range(0, _BATCH, 8):
+        x = inputs[row:]
+        for column in range(0, width, FLOAT_LANES):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = load(bias, column)
+            for k in range(depth):
+                w, at = load(weight, k * width + column), np.uint64(first_input + k)
+                s0 = multiply_add(repeat(x[0, at]), w, s0)
+                s1 = multiply_add(repeat(x[1, at]), w, s1)
+                s2 = multiply_add(repeat(x[2, at]), w, s2)
+                s3 = multiply_add(repeat(x[3, at]), w, s3)
+                s4 = multiply_add(repeat(x[4, at]), w, s4)
+                s5 = multiply_add(repeat(x[5, at]), w, s5)
+                s6 = multiply_add(repeat(x[6, at]), w, s6)
+                s7 = multiply_add(repeat(x[7, at]), w, s7)
+            for k, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                store(out, (row + k) * width + column, larger(sums, lowest))
+
+
+@inline
+def _copy_row(source: Floats, row: int, out: Floats, at: int) -> None:
+    for column in range(0, source.shape[1], FLOAT_LANES):
+        store(out, at + column, load(source, row * source.shape[1] + column))
+
+
+@inline
+def sum_groups(other: Floats, groups: Rows, row: int, out: Floats, at: int) -> None:
+    """Write one row's scaled group sums, side by side, from element `at` of `out`."""
+    width, (_, n_groups, size) = other.shape[1], groups.shape
+    scale = repeat(1 / np.sqrt(np.float32(size)))
+    for group in range(n_groups):
+        for column in range(0, width, FLOAT_LANES):
+            sums = load(other, groups[row, group, 0] * width + column)
+            for k in range(1, size):
+                sums = sums + load(other, groups[row, group, k] * width + column)
+            store(out, at + group * width + column, sums * scale)
+
+
+@kernel
+def _layer(
+    start: int,
+    stop: int,
+    own: Floats,
+    other: Floats,
+    groups: Rows,
+    weight: Floats,
+    bias: Floats,
+    residual: bool,
+    out: Floats,
+) -> None:
+    depth, width = weight.shape
+    inputs, active, share = _batch(depth), _batch(width), np.float32(1 / width)
+    for first in range(start, stop, _BATCH):
+        size = min(_BATCH, stop - first)
+        for row in range(size):
+            _copy_row(own, first + row, inputs, row * depth)
+            sum_groups(other, groups, first + row, inputs, row * depth + own.shape[1])
+        _dense(inputs, 0, weight, bias, 0.0, active)
+        for row in range(size):
+            sums = squares = repeat(0)
+            for column in range(0, width, FLOAT_LANES):
+                values = load(active, row * width + column)
+                if residual:
+                    values = values + load(inputs, row * depth + column)
+                    store(active, row * width + column, values)
+                sums, squares = sums + values, multiply_add(values, values, squares)
+            mean = total(sums) * share
+            variance = max(total(squares) * share - mean * mean, np.float32(0))
+            scale = repeat(np.float32(1) / np.sqrt(variance + np.float32(NORM_EPSILON)))
+            for column in range(0, width, FLOAT_LANES):
+                centred = load(active, row * width + column) - repeat(mean)
+                store(out, (first + row) * width + column, centred * scale)
+
+
+@kernel
+def _heads(
+    features: Floats,
+    context: Floats,
+    voxel: Rows,
+    head: tuple[Floats, Floats],
+    members: tuple[Floats, Floats],
+    output: tuple[Floats, Floats],
+    logits: Floats,
+) -> None:
+    n_members, member_width, n_padded = output[0].shape
+    depth = len(head[0])
+    inputs, shared, private = _batch(depth), _batch(len(head[1])), _batch(len(members[1]))
+    scores = _batch(n_padded)
+    for first in range(0, len(features), _BATCH):
+        size = min(_BATCH, len(features) - first)
+        for row in range(size):
+            _copy_row(features, first + row, inputs, row * depth)
+            _copy_row(context, voxel[first + row], inputs, row * depth + features.shape[1])
+        _dense(inputs, 0, head[0], head[1], 0.0, shared)
+        _dense(shared, 0, members[0], members[1], 0.0, private)
+        for m in range(n_members):
+            _dense(private, m * member_width, output[0][m], output[1][m], -np.inf, scores)
+            for k in range(logits.shape[1]):
+                for row in range(size):
+                    logits[m, k, np.uint64(first + row)] = scores[row, k]

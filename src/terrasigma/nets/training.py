@@ -1,0 +1,89 @@
+"""The one training loop, and the loss for labels that may be partial."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from terrasigma.compiled.workers import ahead, available_cores
+from terrasigma.errors import TerrasigmaError
+from terrasigma.progress import Progress, silent
+
+Batch = TypeVar("Batch")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW, with a learning rate that warms up and then falls to zero along a cosine."""
+
+    steps: int
+    learning_rate: float = 0.004
+    weight_decay: float = 0.02
+    batches_per_step: int = 2
+    seed: int = 0
+
+    def rate(self, step: int) -> float:
+        warmth = min(1.0, (step + 1) / (0.05 * self.steps))
+        return self.learning_rate * warmth * (1 + np.cos(np.pi * step / self.steps)) / 2
+
+
+def fit(
+    parameters: Sequence[Tensor],
+    draw: Callable[[np.random.Generator], Batch],
+    loss_of: Callable[[Batch], Tensor],
+    schedule: Schedule,
+    progress: Progress = silent,
+) -> list[float]:
+    """Minimise `loss_of(draw(random))` and return each step's loss.
+
+    A step's batches are drawn and differentiated on separate threads, which keeps cores busier
+    than splitting small matrices does. Each batch has its own seed, so runs repeat exactly.
+    """
+    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    per_step = schedule.batches_per_step
+    seeds = ([schedule.seed, k] for k in range(schedule.steps * per_step))
+    threads = min(available_cores(), per_step)
+    batches = ahead(lambda seed: draw(np.random.default_rng(seed)), seeds, threads)
+
+    def differentiate(batch: Batch) -> tuple[float, Sequence[Tensor]]:
+        loss = loss_of(batch) / per_step
+        return loss.item(), torch.autograd.grad(loss, parameters)
+
+    losses = []
+    with _single_threaded_torch(), ThreadPoolExecutor(threads) as pool:
+        for step in range(schedule.steps):
+            parts, gradients = zip(*pool.map(differentiate, islice(batches, per_step)), strict=True)
+            losses.append(sum(parts))
+            if not np.isfinite(losses[-1]):
+                raise TerrasigmaError(f"training diverged at step {step}; try another seed")
+            for parameter, *shares in zip(parameters, *gradients, strict=True):
+                parameter.grad = torch.stack(shares).sum(0)
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            optimiser.step()
+            progress("Training", step + 1, schedule.steps)
+    return losses
+
+
+@contextmanager
+def _single_threaded_torch() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def partial_label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
+    """Minus the log of the probability given to the allowed classes, which are on the last axis."""
+    # With classes first, torch vectorises over the points instead of over a handful of classes.
+    logits, allowed = logits.transpose(-1, -2).contiguous(), allowed.transpose(-1, -2).contiguous()
+    probabilities = logits.clamp(min=logits.detach().amax(-2, keepdim=True) - 30).softmax(-2)
+    return -(probabilities * allowed).sum(-2).log()

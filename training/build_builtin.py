@@ -1,0 +1,137 @@
+"""Rebuild the built-in model: `make model DATA=FOLDER`. See docs/model.md for the data.
+
+Weights are fitted to simulated scenes and to FOLDER/train. One number, the temperature, is fitted
+to other surveys in FOLDER/validation, because users' surveys are new to the model too.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from terrasigma.cli.console import progress_bars
+from terrasigma.compiled.workers import ahead, available_cores
+from terrasigma.io.las import open_tile
+from terrasigma.lidar.learning.fit import fit_weights
+from terrasigma.lidar.learning.held_out import calibrate, held_out_answers
+from terrasigma.lidar.learning.surveys import SurveySet
+from terrasigma.lidar.model import BUILT_IN_PATH, Model, untrained_model
+from terrasigma.lidar.schemes import PartialLabel, Scheme, load_scheme
+from terrasigma.lidar.sources import from_arrays, from_tile
+from terrasigma.nets.training import Schedule
+from terrasigma.progress import Progress
+from terrasigma.simulate import simulate_survey
+
+CODES = (1, 2, 3, 4, 5, 6, 7, 9, 14, 15, 17, 18)
+VARIETY = 0.85
+STEPS = 30_000
+
+ASPRS = load_scheme("asprs")
+LIDAR_HD = load_scheme("lidarhd")
+AHN = load_scheme("ahn")
+GROUND_ONLY = load_scheme("ground-only")
+NOT_GROUND = GROUND_ONLY.partial[1]
+# In North Rhine-Westphalia 20 is a last return off the ground, and 26 is made up under roofs.
+NRW = replace(GROUND_ONLY, partial={1: NOT_GROUND, 20: NOT_GROUND}, synthetic=frozenset({26}))
+# On the Afsluitdijk, 26 is mostly sluices and their towers.
+SLUICES = replace(
+    AHN,
+    partial={**AHN.partial, 26: PartialLabel(frozenset({"bridge", "building", "other"}), False)},
+)
+
+# File pattern, scheme, and share of the training crops.
+REAL = [
+    ("fr-lidarhd-montpellier-*", LIDAR_HD, 0.13),
+    ("fr-lidarhd-0689-*", LIDAR_HD, 0.06),
+    ("fr-lidarhd-0931-*", LIDAR_HD, 0.04),
+    ("fr-lidarhd-0726-*", LIDAR_HD, 0.03),
+    ("fr-lidarhd-corsica-*", LIDAR_HD, 0.015),
+    ("fr-lidarhd-*-farmland*", LIDAR_HD, 0.015),
+    ("fr-lidarhd-*-decimated*", LIDAR_HD, 0.08),
+    ("nl-ahn3-delft-*", AHN, 0.08),
+    ("nl-ahn?-amsterdam-*", AHN, 0.05),
+    ("nl-ahn4-corridor-*", AHN, 0.04),
+    ("nl-ahn3-afsluitdijk*", SLUICES, 0.01),
+    ("de-nrw-*", NRW, 0.01),
+]
+# Landscape, number of scenes, and share of the training crops.
+SIMULATED = [
+    ("suburb", 110, 0.14),
+    ("forest", 110, 0.13),
+    ("town", 30, 0.03),
+    ("industrial", 30, 0.03),
+    ("corridor", 50, 0.05),
+    ("river", 30, 0.03),
+    ("farmland", 30, 0.03),
+]
+# Surveys whose labels can be trusted. Their class 1 is whatever the vendor did not look at.
+UNCHECKED_ONES = replace(ASPRS, unlabelled=frozenset({0, 1, 12}), near_ground=0.5)
+CALIBRATION = [
+    ("br-atlantic-forest.laz", UNCHECKED_ONES),
+    ("us-ca-klamath-forest.laz", UNCHECKED_ONES),
+    ("us-co-lake.laz", UNCHECKED_ONES),
+    ("no-holtalen.laz", GROUND_ONLY),
+    ("ca-quebec-topography.laz", GROUND_ONLY),
+]
+CREDITS = (
+    "IGN Lidar HD, France (Etalab Open Licence 2.0)",
+    "AHN3 and AHN4, the Netherlands (open data)",
+    "Geobasis NRW 3D-Messdaten, Germany (dl-de/zero-2.0)",
+    "simulated scenes",
+)
+
+
+def add_real(data: SurveySet, folder: Path, rows: list[tuple[str, Scheme, float]]) -> None:
+    for pattern, scheme, share in rows:
+        paths = sorted(folder.glob(pattern))
+        if not paths:
+            raise SystemExit(f"{folder} has no {pattern}; docs/model.md lists the data")
+        for path in paths:
+            data.add(path.name, scheme, from_tile(open_tile(path)), share / len(paths))
+
+
+def add_simulated(data: SurveySet, progress: Progress) -> None:
+    scenes = [(landscape, share / n) for landscape, n, share in SIMULATED for _ in range(n)]
+    surveys = ahead(
+        lambda seed: simulate_survey(seed, landscape=scenes[seed][0]),
+        range(len(scenes)),
+        available_cores(),
+    )
+    # Grass a few centimetres tall is ground in every real survey.
+    scheme = replace(ASPRS, near_ground=LIDAR_HD.near_ground)
+    for done, ((landscape, weight), s) in enumerate(zip(scenes, surveys, strict=True), 1):
+        chunks = from_arrays(s.xyz, s.return_number, s.number_of_returns, s.classification)
+        data.add(landscape, scheme, chunks, weight)
+        progress("Simulating", done, len(scenes))
+
+
+def calibrated(model: Model, folder: Path, progress: Progress) -> Model:
+    with SurveySet() as data:
+        add_real(data, folder, [(name, scheme, 1.0) for name, scheme in CALIBRATION])
+        data.split(period=1)
+        answers = held_out_answers(model, data, progress)
+    # Each survey counts the same, whatever its size.
+    calibration, notes = calibrate(answers, 1 / np.bincount(answers.survey)[answers.survey])
+    print(*notes, calibration)
+    where = f"{len(CALIBRATION)} airborne surveys that it was not trained on"
+    return replace(model, calibration=calibration, calibrated_on="" if notes else where)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds train/ and validation/")
+    parser.add_argument("-o", "--output", type=Path, default=BUILT_IN_PATH)
+    parser.add_argument("--steps", type=int, default=STEPS)
+    options = parser.parse_args()
+    with progress_bars() as progress, SurveySet() as data:
+        add_real(data, options.data / "train", REAL)
+        add_simulated(data, progress)
+        data.split(period=None)
+        model = replace(untrained_model(ASPRS.classes_for(CODES), seed=0), sources=CREDITS)
+        model = fit_weights(model, data, Schedule(options.steps), VARIETY, progress)
+        calibrated(model, options.data / "validation", progress).save(options.output)
+
+
+if __name__ == "__main__":
+    main()
