@@ -1,5 +1,6 @@
 """The command line. Each command is a thin shell over one function of `terrasigma`."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,12 +10,11 @@ import typer
 
 import terrasigma
 from terrasigma.cli import classify, demo, evaluate, train
-from terrasigma.cli.console import COULD_NOT_RUN, one_line
+from terrasigma.cli.console import fail
 
 app = typer.Typer(
     help="Classify lidar, and say where the result is likely to be wrong.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -43,8 +43,13 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind on a polite kill as on Ctrl-C, so that partial outputs are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Searching Numba's many objects for cycles is a fifth of a small tile's time.
+    gc.set_threshold(1_000_000)
     try:
-        app(prog_name="terrasigma")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="terrasigma", standalone_mode=False))
+    except typer.TyperException as error:
+        fail(f"{error.format_message().rstrip('.')}; see --help")
     except terrasigma.TerrasigmaError as error:
-        print(f"Error: {one_line(str(error))}", file=sys.stderr)
-        sys.exit(COULD_NOT_RUN)
+        fail(str(error))
+    finally:
+        gc.freeze()

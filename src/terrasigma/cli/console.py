@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from terrasigma.progress import Progress, silent
 
@@ -37,6 +37,11 @@ def progress_bars() -> Iterator[Progress]:
 def one_line(text: str) -> str:
     """Names from users' files must not break the line or drive the terminal."""
     return "".join(c if c.isprintable() else " " for c in text)
+
+
+def fail(message: str) -> NoReturn:
+    print(f"Error: {one_line(message)}", file=sys.stderr)
+    sys.exit(COULD_NOT_RUN)
 
 
 def show(result: Any, lines: Iterable[str], as_json: bool) -> None:

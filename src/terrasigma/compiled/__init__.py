@@ -1,15 +1,31 @@
 """How kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
+_PACKAGE = Path(__file__).parents[1]
+# Kernels may use helpers and constants from their own folder, and from these.
+_SHARED_FOLDERS = [_PACKAGE / name for name in ("compiled", "geometry", "nets")]
+
+
+@cache
+def _fingerprint(folder: Path) -> str:
+    sources = sorted(path for f in {folder, *_SHARED_FOLDERS} for path in f.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:10]
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
+    # Numba notices changes to a kernel's own file only, so after an upgrade it would go on running
+    # old helpers. It names its cache files after this.
+    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename).parent)}"
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 

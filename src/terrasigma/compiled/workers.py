@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
+from terrasigma.errors import InputError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -18,20 +20,25 @@ def available_cores() -> int:
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like `map`, with up to `threads` items being worked on at once and no more held."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Workers:
     """Shares ranges of rows among threads. Several callers may use it at once."""
 
     def __init__(self, count: int | None = None) -> None:
+        if count is not None and count < 1:
+            raise InputError(f"workers must be at least 1, not {count}")
         self.count = count or available_cores()
         self._pool = ThreadPoolExecutor(self.count)
 
@@ -40,6 +47,9 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[..., Result], *items: Iterable[object]) -> list[Result]:
+        return list(self._pool.map(work, *items))
 
     def over_rows(
         self, work: Callable[..., object], start: int, stop: int, *arguments: object
@@ -50,7 +60,7 @@ class Workers:
             work(start, stop, *arguments)
             return
         cuts = [start + (stop - start) * part // n_parts for part in range(n_parts + 1)]
-        list(self._pool.map(lambda first, last: work(first, last, *arguments), cuts, cuts[1:]))
+        self.map(lambda first, last: work(first, last, *arguments), cuts, cuts[1:])
 
 
 SERIAL = Workers(1)

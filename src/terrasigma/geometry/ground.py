@@ -76,6 +76,7 @@ def _fit(
 ) -> tuple[float, float, float]:
     """The height at the corner (x0, y0) of a cell, in ticks, and the two slopes."""
     at_x = at_y = level = np.nan
+    slope_x = slope_y = 0.0
     for size in range(N_SIZES):
         bits, n_columns = METRE_BITS + size, shapes[size, 1]
         corner = starts[size] + (x0 >> bits) * n_columns + (y0 >> bits)
@@ -97,11 +98,14 @@ def _fit(
         xz = (window[7] - z0 * window[1] - x0 * sz) / n - mx * mz
         yz = (window[8] - z0 * window[2] - y0 * sz) / n - my * mz
         determinant = xx * yy - xy * xy
-        # The narrower horizontal spread must reach about a quarter of a cell.
-        if determinant > (xx + yy) * (1 << 2 * bits) / 16:
+        # A slope is sound once the narrower horizontal spread reaches a quarter of a cell, and
+        # better than none from a metre.
+        is_sound = determinant > (xx + yy) * (1 << 2 * bits) / 16
+        if is_sound or determinant > (xx + yy) * (1 << 2 * METRE_BITS):
             slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
-            return level - slope_x * at_x - slope_y * at_y, slope_x, slope_y
-    return level, 0.0, 0.0
+        if is_sound:
+            break
+    return level - slope_x * at_x - slope_y * at_y, slope_x, slope_y
 
 
 @kernel

@@ -28,7 +28,7 @@ from terrasigma.geometry.voxels import Level, Table
     OWN_ABOVE_MEAN,
     OWN_ASIDE,
     FLATNESS,
-    NORMAL_Z,
+    TILT,
     SPARSENESS,
     OCCUPIED_SHARE,
     OWN_SHARE,
@@ -40,6 +40,11 @@ N_MEASURES = 16
 
 # Added to every variance, so that coincident and collinear points have a defined shape.
 VARIANCE_FLOOR = 0.005**2
+
+# A batch of voxels has these rows: its neighbourhoods' moments, its own, and a neighbour count.
+Sums = NDArray[np.int64]
+_AROUND, _OWN, _OCCUPIED = 0, v.N_MOMENTS, 2 * v.N_MOMENTS
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -73,16 +78,21 @@ def centroid(moments: NDArray[np.int64], voxel: int, axis: int) -> int:
 
 
 @inline
-def _mean_product(sums: NDArray[np.int64], row: int, product: int, a: tuple, b: tuple) -> float:
-    """The mean of a product of two coordinates, each given as (column, origin), in m²."""
-    n = sums[row, v.COUNT]
-    moved = sums[row, product] - a[1] * sums[row, b[0]] - b[1] * (sums[row, a[0]] - n * a[1])
-    return moved * (TICK * TICK / n)
+def _origin(sums: Sums, column: int, i: int) -> tuple[int, int]:
+    """A coordinate's column, and the voxel's own centroid along it."""
+    return column, int(np.floor(sums[_OWN + column, i] / sums[_OWN + v.COUNT, i]))
 
 
 @inline
-def _mean(sums: NDArray[np.int64], row: int, a: tuple) -> float:
-    return (sums[row, a[0]] - sums[row, v.COUNT] * a[1]) * (TICK / sums[row, v.COUNT])
+def _total(sums: Sums, of: int, i: int, a: tuple) -> int:
+    """The sum of a coordinate `a`, given as (column, origin), measured from that origin."""
+    return sums[of + a[0], i] - sums[of + v.COUNT, i] * a[1]
+
+
+@inline
+def _product(sums: Sums, of: int, i: int, column: int, a: tuple, b: tuple) -> int:
+    """The sum of a product of two coordinates, measured from their origins."""
+    return sums[of + column, i] - a[1] * sums[of + b[0], i] - b[1] * _total(sums, of, i, a)
 
 
 @inline
@@ -118,58 +128,76 @@ def _describe(
     centres: Table,
     normals: NDArray[np.float32],
 ) -> None:
-    # Gathering a batch before measuring it lets the processor overlap the square roots.
-    batch = 64
-    near, sums = np.empty((batch, 27), np.int32), np.empty((batch, v.N_MOMENTS), np.int64)
-    for first in range(start, stop, batch):
-        size = min(batch, stop - first)
-        for row in range(size):
+    near, row = np.empty((_BATCH, 27), np.int32), np.empty((_BATCH, v.N_MOMENTS), np.int64)
+    sums = np.ones((_OCCUPIED + 1, _BATCH), np.int64)
+    found, middle = np.empty((N_MEASURES + 3, _BATCH), np.float32), np.empty((3, _BATCH), np.int32)
+    for first in range(start, stop, _BATCH):
+        size = min(_BATCH, stop - first)
+        for i in range(size):
+            voxel = np.uint64(first + i)
             if len(neighbours):
                 for k in range(27):
-                    near[row, k] = neighbours[first + row, k]
+                    near[i, k] = neighbours[voxel, k]
             else:
-                v.find_neighbours(
-                    parent[first + row], octant[first + row], above, cousins, near, row
+                v.find_neighbours(parent[voxel], octant[voxel], above, cousins, near, i)
+        for i in range(size):
+            v.sum_moments(moments, near, i, row, i)
+        for i in range(size):
+            for k in range(v.N_MOMENTS):
+                sums[_AROUND + k, i], sums[_OWN + k, i] = (
+                    row[i, k],
+                    moments[np.uint64(first + i), k],
                 )
-        for row in range(size):
-            v.sum_moments(moments, near, row, sums, row)
-        for row in range(size):
-            i = first + row
-            x = (v.X, centroid(moments, i, 0))
-            y = (v.Y, centroid(moments, i, 1))
-            z = (v.Z, centroid(moments, i, 2))
-            mx, my, mz = _mean(sums, row, x), _mean(sums, row, y), _mean(sums, row, z)
-            zz = _mean_product(sums, row, v.ZZ, z, z) - mz * mz + VARIANCE_FLOOR
-            length, width, thickness, nx, ny, nz = _plane(
-                _mean_product(sums, row, v.XX, x, x) - mx * mx + VARIANCE_FLOOR,
-                _mean_product(sums, row, v.XY, x, y) - mx * my,
-                _mean_product(sums, row, v.XZ, x, z) - mx * mz,
-                _mean_product(sums, row, v.YY, y, y) - my * my + VARIANCE_FLOOR,
-                _mean_product(sums, row, v.YZ, y, z) - my * mz,
-                zz,
-            )
-            occupied = 0
+            occupied = np.int32(0)
             for k in range(27):
-                occupied += near[row, k] != 0
-            share = 1.0 / sums[row, v.COUNT]
-            measures[i, LENGTH] = np.sqrt(np.float32(length))
-            measures[i, WIDTH] = np.sqrt(np.float32(width))
-            measures[i, THICKNESS] = np.sqrt(np.float32(thickness))
-            measures[i, VERTICAL_SPREAD] = np.sqrt(np.float32(zz))
-            own_zz = _mean_product(moments, i, v.ZZ, z, z)
-            measures[i, OWN_VERTICAL_SPREAD] = np.sqrt(np.float32(own_zz))
-            measures[i, OWN_ABOVE_PLANE] = -(mx * nx + my * ny + mz * nz)
-            measures[i, OWN_ABOVE_MEAN] = -mz
-            measures[i, OWN_ASIDE] = np.sqrt(np.float32(mx * mx + my * my))
-            measures[i, FLATNESS] = 1 - measures[i, THICKNESS] / measures[i, WIDTH]
-            measures[i, NORMAL_Z] = nz
-            measures[i, SPARSENESS] = np.sqrt(np.float32(share))
-            measures[i, OCCUPIED_SHARE] = occupied * (1 / 27)
-            measures[i, OWN_SHARE] = moments[i, v.COUNT] * share
-            measures[i, MULTIPLE_SHARE] = sums[row, v.N_MULTIPLE] * share
-            measures[i, NOT_LAST_SHARE] = sums[row, v.N_NOT_LAST] * share
-            measures[i, OWN_NOT_LAST_SHARE] = moments[i, v.N_NOT_LAST] / moments[i, v.COUNT]
-            centres[i, 0] = x[1] + np.rint(mx / TICK)
-            centres[i, 1] = y[1] + np.rint(my / TICK)
-            centres[i, 2] = z[1] + np.rint(mz / TICK)
-            normals[i, 0], normals[i, 1], normals[i, 2] = nx, ny, nz
+                occupied += np.int32(near[i, k] != 0)
+            sums[_OCCUPIED, i] = occupied
+        _measure(sums, found, middle)
+        for i in range(size):
+            voxel = np.uint64(first + i)
+            for k in range(N_MEASURES):
+                measures[voxel, k] = found[k, i]
+            for k in range(3):
+                centres[voxel, k], normals[voxel, k] = middle[k, i], found[N_MEASURES + k, i]
+
+
+@inline
+def _measure(sums: Sums, found: NDArray[np.float32], middle: Table) -> None:
+    """Voxels run along the last axis, so this loop compiles to SIMD."""
+    for i in range(_BATCH):
+        x, y, z = _origin(sums, v.X, i), _origin(sums, v.Y, i), _origin(sums, v.Z, i)
+        share, own_share = 1.0 / sums[_AROUND + v.COUNT, i], 1.0 / sums[_OWN + v.COUNT, i]
+        mx = _total(sums, _AROUND, i, x) * share * TICK
+        my = _total(sums, _AROUND, i, y) * share * TICK
+        mz = _total(sums, _AROUND, i, z) * share * TICK
+        scale = share * TICK * TICK
+        zz = _product(sums, _AROUND, i, v.ZZ, z, z) * scale - mz * mz + VARIANCE_FLOOR
+        length, width, thickness, nx, ny, nz = _plane(
+            _product(sums, _AROUND, i, v.XX, x, x) * scale - mx * mx + VARIANCE_FLOOR,
+            _product(sums, _AROUND, i, v.XY, x, y) * scale - mx * my,
+            _product(sums, _AROUND, i, v.XZ, x, z) * scale - mx * mz,
+            _product(sums, _AROUND, i, v.YY, y, y) * scale - my * my + VARIANCE_FLOOR,
+            _product(sums, _AROUND, i, v.YZ, y, z) * scale - my * mz,
+            zz,
+        )
+        own_zz = _product(sums, _OWN, i, v.ZZ, z, z) * own_share * TICK * TICK
+        width, thickness = np.sqrt(np.float32(width)), np.sqrt(np.float32(thickness))
+        found[LENGTH, i] = np.sqrt(np.float32(length))
+        found[WIDTH, i], found[THICKNESS, i] = width, thickness
+        found[VERTICAL_SPREAD, i] = np.sqrt(np.float32(zz))
+        found[OWN_VERTICAL_SPREAD, i] = np.sqrt(np.float32(own_zz))
+        found[OWN_ABOVE_PLANE, i] = -(mx * nx + my * ny + mz * nz)
+        found[OWN_ABOVE_MEAN, i] = -mz
+        found[OWN_ASIDE, i] = np.sqrt(np.float32(mx * mx + my * my))
+        found[FLATNESS, i] = 1 - thickness / width
+        found[TILT, i] = np.sqrt(np.float32(nx * nx + ny * ny))
+        found[SPARSENESS, i] = np.sqrt(np.float32(share))
+        found[OCCUPIED_SHARE, i] = sums[_OCCUPIED, i] * (1 / 27)
+        found[OWN_SHARE, i] = sums[_OWN + v.COUNT, i] * share
+        found[MULTIPLE_SHARE, i] = sums[_AROUND + v.N_MULTIPLE, i] * share
+        found[NOT_LAST_SHARE, i] = sums[_AROUND + v.N_NOT_LAST, i] * share
+        found[OWN_NOT_LAST_SHARE, i] = sums[_OWN + v.N_NOT_LAST, i] * own_share
+        found[N_MEASURES, i], found[N_MEASURES + 1, i], found[N_MEASURES + 2, i] = nx, ny, nz
+        middle[0, i] = x[1] + int(np.rint(mx / TICK))
+        middle[1, i] = y[1] + int(np.rint(my / TICK))
+        middle[2, i] = z[1] + int(np.rint(mz / TICK))

@@ -30,8 +30,10 @@ MAX_CHUNK = 1 << 20
 MAX_EXTENT_METRES = CELL_METRES * ((1 << 20) - 64)
 MAX_RELIEF_METRES = 32_000
 """Heights further than this from the usual height are treated as this far."""
-BLOCK_VOXELS = 450_000
-"""Occupied cubic metres in a block and its first ring of cells. Each costs about 1 kB."""
+BLOCK_BYTES = 500 << 20
+"""What the voxels of a block and its first ring of cells may take."""
+VOXEL_BYTES = 190
+"""The cost of an occupied half-metre voxel. Each occupied cubic metre costs four more."""
 
 _CELL_BITS = METRE_BITS + 5
 _MAX_BLOCK_CELLS = 32
@@ -40,8 +42,11 @@ _PIECE = 1 << 18
 _AXIS_BITS, _INDEX_BITS = 21, 20
 _AXIS_MASK, _MIDDLE = (1 << _AXIS_BITS) - 1, 1 << (_AXIS_BITS - 1)
 _TAG_BITS = 8
-# One occupied cubic metre in this many is remembered, to estimate how many a block holds.
+# One occupied cubic metre in this many is remembered, to estimate a block's memory.
 _VOXEL_SAMPLING = 64
+_SCRAMBLE = 0x1E3779B97F4A7C15
+# A sampled voxel's place in its cell is x, y and z in half metres: 6, 6 and 8 bits.
+_HALF_METRE_BITS = 1 << 14 | 1 << 8 | 1
 
 
 def point_column(folder: Path | None = None) -> Column:
@@ -119,8 +124,10 @@ class BlockGrid:
 
     @cached_property
     def _voxel_cells(self) -> NDArray[np.int64]:
-        """The cell of each sampled cubic metre, sorted."""
-        return np.unique(np.concatenate(self._sampled_voxels)) >> _INDEX_BITS
+        """The sampled voxels' cells, sorted, once for each `VOXEL_BYTES` that they cost."""
+        halves = np.unique(np.concatenate(self._sampled_voxels))
+        metres = np.unique(halves & ~_HALF_METRE_BITS)
+        return np.sort(np.concatenate([halves, metres.repeat(4)])) >> _INDEX_BITS
 
     def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The occupied cells, (n, 2), and the number of points in each."""
@@ -156,12 +163,12 @@ class BlockGrid:
         firsts, lasts = _spans(self._runs[0], low, high)
         return np.concatenate([self._runs[:, a:b] for a, b in zip(firsts, lasts, strict=True)], 1)
 
-    def voxels_within(self, low: NDArray[np.int64], high: NDArray[np.int64]) -> int:
-        """About how many cubic metres are occupied."""
+    def bytes_within(self, low: NDArray[np.int64], high: NDArray[np.int64]) -> int:
+        """About how much memory the voxels of these cells need."""
         firsts, lasts = _spans(self._voxel_cells, low, high)
-        return int((lasts - firsts).sum()) * _VOXEL_SAMPLING
+        return int((lasts - firsts).sum()) * _VOXEL_SAMPLING * VOXEL_BYTES
 
-    def plan(self, block_voxels: int = BLOCK_VOXELS) -> list[NDArray[np.int64]]:
+    def plan(self, block_bytes: int = BLOCK_BYTES) -> list[NDArray[np.int64]]:
         """Rectangles (lowest cell, highest cell) that hold every point once."""
         cells, counts = self.cells()
         pending, planned = [np.arange(len(cells))] if len(cells) else [], []
@@ -174,8 +181,8 @@ class BlockGrid:
             too_empty = np.prod(high - low + 1) > 64 + counts[members].sum()
             if side > _MAX_BLOCK_CELLS or too_empty:
                 cut = low[axis] + side // 2
-            elif side > 1 and (voxels := self.voxels_within(low - 1, high + 1)) > block_voxels:
-                n_parts = -(-voxels // block_voxels)
+            elif side > 1 and (cost := self.bytes_within(low - 1, high + 1)) > block_bytes:
+                n_parts = -(-cost // block_bytes)
                 cut = low[axis] + max(1, side * (n_parts // 2) // n_parts)
             else:
                 planned.append(np.stack([low, high]))
@@ -188,14 +195,14 @@ class BlockGrid:
         operation: Callable[["Block"], Result],
         halo_metres: int,
         workers: Workers,
-        block_voxels: int = BLOCK_VOXELS,
+        block_bytes: int = BLOCK_BYTES,
     ) -> Iterator[Result]:
         """Run an operation on every block.
 
         Two blocks are in hand at once, whatever the number of cores: that bounds memory, and one
         block's parallel steps fill the cores during the other's serial ones.
         """
-        blocks = (Block(self, low, high, halo_metres) for low, high in self.plan(block_voxels))
+        blocks = (Block(self, low, high, halo_metres) for low, high in self.plan(block_bytes))
         return ahead(operation, blocks, min(2, workers.count))
 
 
@@ -224,8 +231,8 @@ class Block:
     def count(self, within: int = 0) -> int:
         return int(self._counts[self._distances <= within].sum())
 
-    def voxels(self) -> int:
-        return self._grid.voxels_within(self._low - 1, self._high + 1)
+    def n_bytes(self) -> int:
+        return self._grid.bytes_within(self._low - 1, self._high + 1)
 
     def pieces(self, within: int = 0, beyond: int = -1) -> Iterator[Piece]:
         """The block's own points, or those in the cells that lie up to `within` metres around it
@@ -292,11 +299,10 @@ def _to_ticks(
         cell = ((x >> _CELL_BITS) + _MIDDLE) << _AXIS_BITS | (y >> _CELL_BITS) + _MIDDLE
         keys[n_usable] = cell << _INDEX_BITS | i
         n_usable += 1
-        within = (
-            (x >> METRE_BITS & 31) << 15 | (y >> METRE_BITS & 31) << 10 | z >> METRE_BITS & 1023
-        )
+        half = METRE_BITS - 1
+        within = (x >> half & 63) << 14 | (y >> half & 63) << 8 | z >> half & 255
         sampled[n_sampled] = voxel = cell << _INDEX_BITS | within
-        n_sampled += (voxel * 0x1E3779B97F4A7C15 >> 57) % _VOXEL_SAMPLING == 0
+        n_sampled += ((voxel & ~_HALF_METRE_BITS) * _SCRAMBLE >> 57) % _VOXEL_SAMPLING == 0
     return n_usable, n_sampled
 
 

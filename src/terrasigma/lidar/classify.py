@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from terrasigma import __version__
-from terrasigma.compiled.workers import Workers, ahead
+from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError, OutputError
 from terrasigma.io.las import Points, Tile, open_tile
 from terrasigma.io.las_writer import check_tile_output, rewrite_tile
@@ -26,6 +27,8 @@ from terrasigma.report.points import ClassifiedPoints
 from terrasigma.report.totals import ClassTotals
 
 _OVERLAP = 12
+# The LAZ codec holds the GIL, so it takes turns with our threads, which share a batch in parts.
+_PART = CHUNK_POINTS // 8
 
 
 @dataclass(frozen=True)
@@ -149,16 +152,19 @@ def classify_points(
 ) -> PointLabels:
     """Classify points given as an (n, 3) array in metres. Returns help, if you have them."""
     loaded = _resolve_model(model, vegetation_heights)
-    codes, fields = [np.empty(0, np.uint8)], [np.empty((0, len(FIELDS)), np.float32)]
     with Labelling(loaded) as labelling, Workers(workers) as pool:
         measured = from_arrays(xyz, return_number, number_of_returns)
-        chunks = [(labelling.grid.add(m.xyz, m.tags, m.usable), m.codes) for m in measured]
+        chunks = [labelling.grid.add(m.xyz, m.tags, m.usable) for m in measured]
         labelling.run(pool, progress)
-        for chunk, blank in chunks:
-            found = labelling.results(chunk, blank, np.zeros(N_CODES, bool))
-            codes.append(found[0])
-            fields.append(found[1])
-    return PointLabels(np.concatenate(codes), *np.concatenate([f.T for f in fields], axis=1))
+        count, kept = labelling.grid.n_points, repeat(np.zeros(N_CODES, bool))
+        codes, fields = np.zeros(count, np.uint8), np.empty((count, len(FIELDS)), np.float32)
+        parts = _parts(codes, CHUNK_POINTS), _parts(fields, CHUNK_POINTS)
+        pool.map(labelling.restore, chunks, kept, *parts)
+    return PointLabels(codes, *fields.T)
+
+
+def _parts(rows: NDArray, size: int = _PART) -> list[NDArray]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def _resolve_model(model: str | Path | Model | None, heights: Sequence[float] | None) -> Model:
@@ -188,29 +194,35 @@ class _Run(ExitStack):
         self._tile, self._units, self._kept, self._model = tile, units, kept, model
         self.labelling = self.enter_context(Labelling(model, folder))
         self._records = self.enter_context(Column((np.uint8, tile.record_length), folder))
-        self._chunks: list[tuple[list[list[int]], Chunk]] = []
+        self._batches: list[list[Chunk]] = []
 
     def read(self, workers: Workers, progress: Progress) -> None:
-        def store(points: Points) -> tuple[list[list[int]], Chunk]:
-            measured = from_records(points, self._units)
+        def store(records: NDArray[np.uint8], first_row: int) -> Chunk:
+            self._records.write([(first_row, len(records))], records)
+            measured = from_records(self._tile.points(records), self._units)
             try:
-                chunk = self.labelling.grid.add(measured.xyz, measured.tags, measured.usable)
+                return self.labelling.grid.add(measured.xyz, measured.tags, measured.usable)
             except InputError as error:
                 raise InputError(f"{self._tile.path}: {error}") from error
-            return [[self._records.append(points.records), len(points)]], chunk
 
-        for stored in ahead(store, self._tile.chunks(CHUNK_POINTS), min(2, workers.count)):
-            self._chunks.append(stored)
-            progress("Reading", self._records.n_rows, self._tile.point_count)
+        done = 0
+        progress("Reading", done, self._tile.point_count)
+        for points in self._tile.chunks(CHUNK_POINTS):
+            first_rows = range(done, done + len(points), _PART)
+            self._batches.append(workers.map(store, _parts(points.records), first_rows))
+            done += len(points)
+            progress("Reading", done, self._tile.point_count)
 
     def results(self, workers: Workers) -> Iterator[tuple[Points, NDArray, NDArray]]:
-        """Each chunk's records, codes and fields, in the file's order."""
-
-        def restore(stored: tuple[list[list[int]], Chunk]) -> tuple[Points, NDArray, NDArray]:
-            points = self._tile.points(self._records.read(stored[0]))
-            return points, *self.labelling.results(stored[1], points.classification, self._kept)
-
-        return ahead(restore, self._chunks, min(2, workers.count))
+        """Records, codes and fields, a batch at a time in the file's order."""
+        for k, chunks in enumerate(self._batches):
+            first = k * CHUNK_POINTS
+            count = min(CHUNK_POINTS, self._tile.point_count - first)
+            points = self._tile.points(self._records.read([(first, count)]))
+            codes, fields = points.classification, np.empty((count, len(FIELDS)), np.float32)
+            kept = repeat(self._kept)
+            workers.map(self.labelling.restore, chunks, kept, _parts(codes), _parts(fields))
+            yield points, codes, fields
 
     def class_names(self) -> dict[int, str]:
         return (

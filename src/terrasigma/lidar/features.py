@@ -28,8 +28,10 @@ N_VOXEL_FEATURES = (shapes.N_MEASURES, 32, *[shapes.N_MEASURES] * 3)
 _FINEST_BITS = METRE_BITS - 1
 _N_PLANES = 3
 
-# Lengths are squashed by h / (1 + |h|) after a gain: per voxel side for shapes, else per metre.
-_SHAPE_GAINS = np.array([1, 1.5, 12, 3, 8, 8, 3, 2, *[3] * 8], np.float32)
+# Every feature is squashed by h / (1 + |h|) after a gain, which for lengths is per metre. Shape
+# gains are for 1 m voxels and fall with their size; slowly, where centimetres tell water from land.
+_SHAPE_GAINS = np.array([1, 1.5, 16, 5, 12, 12, 3, 2, *[3] * 8])
+_SHAPE_GAIN_POWERS = np.array([1, 1, 0.5, 0.5, 0.5, 0.5, 1, 1, *[0] * 8])
 _SURFACE_GAINS = np.array([3.0] * N_SURFACES + [0.2] * N_SURFACES, np.float32)
 _OFFSET_GAINS = [12, 6, 8, 3, 4, 1.5]
 _POINT_GAINS = np.array([8, 1, 1, 6, 4, 3, 2, 1, *_OFFSET_GAINS, 100, 100], np.float32)
@@ -58,8 +60,8 @@ class Patch:
         features, planes = [], []
         for k, level in enumerate(levels):
             described = shapes.describe(levels, k, workers)
-            gains = _SHAPE_GAINS.copy()
-            gains[: shapes.FLATNESS] /= (1 << level.bits) * TICK
+            side = (1 << level.bits) * TICK
+            gains = (_SHAPE_GAINS / side**_SHAPE_GAIN_POWERS).astype(np.float32)
             workers.over_rows(_squash, 1, len(level), described.measures, gains)
             features.append(described.measures)
             planes.append((described.centres, described.normals))

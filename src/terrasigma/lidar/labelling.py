@@ -10,7 +10,7 @@ from terrasigma.compiled import inline, kernel
 from terrasigma.compiled.workers import Workers
 from terrasigma.io.scratch import Column
 from terrasigma.lidar import heights
-from terrasigma.lidar.blocks import BLOCK_VOXELS, Block, BlockGrid, Chunk, point_column
+from terrasigma.lidar.blocks import BLOCK_BYTES, Block, BlockGrid, Chunk, point_column
 from terrasigma.lidar.model import HALO_METRES, Model
 from terrasigma.progress import Progress, silent
 from terrasigma.uncertainty import decompose_logits
@@ -43,30 +43,28 @@ class Labelling(ExitStack):
         """Points whose code depends on a height, with no ground in reach to measure it from."""
 
     def run(
-        self, workers: Workers, progress: Progress = silent, block_voxels: int = BLOCK_VOXELS
+        self, workers: Workers, progress: Progress = silent, block_bytes: int = BLOCK_BYTES
     ) -> None:
         grid, done = self.grid, 0
+        progress("Classifying", done, grid.n_points)
         for count in grid.map(
-            lambda b: self._classify(b, workers), HALO_METRES, workers, block_voxels
+            lambda b: self._classify(b, workers), HALO_METRES, workers, block_bytes
         ):
             done += count
             progress("Classifying", done, grid.n_points)
-        self.n_without_ground = sum(
-            grid.map(self._code, heights.HALO_METRES, workers, block_voxels)
-        )
+        self.n_without_ground = sum(grid.map(self._code, heights.HALO_METRES, workers, block_bytes))
 
-    def results(
-        self, chunk: Chunk, codes: NDArray[np.uint8], kept: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-        """Codes and fields, in the order in which the chunk was given.
+    def restore(
+        self, chunk: Chunk, kept: NDArray[np.bool_], codes: NDArray[np.uint8], fields: NDArray
+    ) -> None:
+        """Fill `codes` and `fields`, in the order in which the chunk was given.
 
-        Points that were not usable, or whose code is true in `kept`, keep their code from `codes`
-        and have NaN fields.
+        Points that were not usable, or whose present code is true in `kept`, keep that code and
+        get NaN fields.
         """
-        codes, fields = codes.copy(), np.full((len(codes), len(FIELDS)), np.nan, np.float32)
+        fields.fill(np.nan)
         stored = self._codes.read(chunk.runs), self._fields.read(chunk.runs)
         _restore(self.grid.places(chunk), *stored, kept, codes, fields)
-        return codes, fields
 
     def _classify(self, block: Block, workers: Workers) -> int:
         predict = self.model.predictor(block, workers)

@@ -10,7 +10,7 @@ from terrasigma.errors import InputError
 from terrasigma.geometry.ticks import Cloud
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.lidar import features
-from terrasigma.lidar.blocks import Block
+from terrasigma.lidar.blocks import VOXEL_BYTES, Block
 from terrasigma.lidar.schemes import PointClass
 from terrasigma.nets.compiled_ops import CompiledOps, Floats
 from terrasigma.nets.voxel_unet import Architecture, Weights, initial_weights, trunk, weight_shapes
@@ -70,7 +70,7 @@ class Model:
             block.extent,
             near=(piece.cloud for piece in block.pieces(CONTEXT_METRES)),
             far=(piece.cloud for piece in block.pieces(HALO_METRES, beyond=CONTEXT_METRES)),
-            n_expected=min(block.count(CONTEXT_METRES), 8 * block.voxels() + 4096) + 1,
+            n_expected=min(block.count(CONTEXT_METRES), block.n_bytes() // VOXEL_BYTES) + 1,
             workers=workers,
         )
         ops = CompiledOps(self.weights, workers)

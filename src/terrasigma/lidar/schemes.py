@@ -125,6 +125,12 @@ def _parse(data: dict[str, Any]) -> Scheme:
         raise InputError("it needs a [classes] table that names each class once")
     check_codes([*unlabelled, *synthetic, *(code for c in classes for code in c.codes)])
     check_codes([*unlabelled, *synthetic, *partial])
+    for code, label in partial.items():
+        if unknown := label.names.difference(c.name for c in classes):
+            # The built-in model's classes may be named too, so that a label can allow them.
+            unknown -= {c.name for c in load_scheme("asprs").classes}
+        if unknown:
+            raise InputError(f"partial code {code} names {min(unknown)!r}, which is no class")
     near_ground = float(data.get("near_ground", 0))
     return Scheme(classes, partial, frozenset(unlabelled), frozenset(synthetic), near_ground)
 

@@ -87,6 +87,7 @@ def train(
         n_held_out = sum(s.n_labelled(model.class_names, held_out=True) for s in data.surveys)
         if not n_training:
             raise InputError("the labelled area is too small to train on; label more of the tiles")
+        notes += _untaught_classes(data, model)
         model = fit_weights(model, data, schedule, _VARIETY, progress)
         answers = held_out_answers(model, data, progress)
         where = f"held-out {data.square_side:g} m blocks of its training tiles"
@@ -123,6 +124,16 @@ def _tile_paths(sources: str | Path | Iterable[str | Path]) -> list[Path]:
             raise InputError(f"{source} holds no .las or .laz file")
         found |= {path.resolve(): path for path in paths}
     return list(found.values())
+
+
+def _untaught_classes(data: SurveySet, model: Model) -> list[str]:
+    counts = sum(survey.counts[:HELD_OUT].reshape(-1, N_CODES) for survey in data.surveys)
+    taught = np.sum(counts, axis=0)
+    return [
+        f"every point of {c.name} lies in a held-out block, so it is not learnt; label more of it"
+        for c in model.classes
+        if not taught[list(c.codes)].any()
+    ]
 
 
 def _starting_model(data: SurveySet, scheme: Scheme, base: Model | None, seed: int) -> Model:

@@ -45,7 +45,7 @@ def fit(
     A step's batches are drawn and differentiated on separate threads, which keeps cores busier
     than splitting small matrices does. Each batch has its own seed, so runs repeat exactly.
     """
-    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    optimisers = _optimisers(parameters, schedule.weight_decay)
     per_step = schedule.batches_per_step
     seeds = ([schedule.seed, k] for k in range(schedule.steps * per_step))
     threads = min(available_cores(), per_step)
@@ -65,10 +65,24 @@ def fit(
             for parameter, *shares in zip(parameters, *gradients, strict=True):
                 parameter.grad = torch.stack(shares).sum(0)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-            optimiser.param_groups[0]["lr"] = schedule.rate(step)
-            optimiser.step()
+            for optimiser in optimisers:
+                optimiser.param_groups[0]["lr"] = schedule.rate(step)
+                optimiser.step()
             progress("Training", step + 1, schedule.steps)
     return losses
+
+
+def _optimisers(parameters: Sequence[Tensor], decay: float) -> list[torch.optim.Optimizer]:
+    matrices = [p for p in parameters if p.ndim == 2]
+    others = [p for p in parameters if p.ndim != 2]
+    optimisers: list[torch.optim.Optimizer] = []
+    if matrices:
+        optimisers.append(
+            torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+        )
+    if others:
+        optimisers.append(torch.optim.AdamW(others, weight_decay=decay, fused=True))
+    return optimisers
 
 
 @contextmanager

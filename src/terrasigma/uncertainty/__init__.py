@@ -3,7 +3,12 @@
 from terrasigma.uncertainty.calibration import Calibration
 from terrasigma.uncertainty.classes import ClassUncertainty, decompose, decompose_logits
 from terrasigma.uncertainty.confusion import ClassScores, class_scores, confusion_matrix
-from terrasigma.uncertainty.fitting import CalibrationWarning, fit_calibration, fit_variance_scale
+from terrasigma.uncertainty.fitting import (
+    CalibrationWarning,
+    NoGainWarning,
+    fit_calibration,
+    fit_variance_scale,
+)
 from terrasigma.uncertainty.ranking import RiskCoverage, error_auroc, risk_coverage
 from terrasigma.uncertainty.regression import RegressionUncertainty, decompose_regression
 from terrasigma.uncertainty.scores import (
@@ -19,6 +24,7 @@ __all__ = [
     "CalibrationWarning",
     "ClassScores",
     "ClassUncertainty",
+    "NoGainWarning",
     "RegressionUncertainty",
     "Reliability",
     "RiskCoverage",

@@ -23,6 +23,10 @@ class CalibrationWarning(UserWarning):
     """A calibration could not be trusted, so the model's uncertainty is left as it was."""
 
 
+class NoGainWarning(CalibrationWarning):
+    """The check ran, and nothing beat the uncertainty as it was."""
+
+
 def fit_calibration(
     logits: ArrayLike,
     allowed: ArrayLike,
@@ -113,8 +117,8 @@ def _fit_scale(
     """Minimise the samples' `losses` over a scale from 1 / limit to limit, where 1 is identity."""
     from scipy.optimize import minimize_scalar
 
-    def identity(reason: str) -> float:
-        warnings.warn(f"Left uncalibrated: {reason}.", CalibrationWarning, stacklevel=4)
+    def identity(reason: str, kind: type[CalibrationWarning] = CalibrationWarning) -> float:
+        warnings.warn(f"Left uncalibrated: {reason}.", kind, stacklevel=4)
         return 1.0
 
     if not np.bincount(folds, weights, 2).all():
@@ -144,5 +148,7 @@ def _fit_scale(
         )
     held_out = fold_losses(best(1))[0] + fold_losses(best(0))[1]
     if held_out >= fold_losses(0.0).sum() - NEGLIGIBLE:
-        return identity(f"a {name} of {math.exp(fitted):.3g} did not help on held-out samples")
+        return identity(
+            f"a {name} of {math.exp(fitted):.3g} did not help on held-out samples", NoGainWarning
+        )
     return math.exp(fitted)

@@ -51,10 +51,10 @@ def change_sensor(crop: Crop, random: Generator) -> Crop:
     return crop
 
 
-def change_landscape(crop: Crop, random: Generator) -> None:
+def change_landscape(crop: Crop, stay_level: bool, random: Generator) -> None:
     size = np.exp(random.uniform(np.log(0.8), np.log(1.4)))
     crop.xyz *= np.float32(size * np.exp(random.uniform(-0.15, 0.15, (3, 1))))
-    if random.random() < 0.5:
+    if not stay_level and random.random() < 0.5:
         x, y, z = crop.xyz
         steepness = 0.7 * random.random() ** 2
         z += steepness * random.uniform(-1, 1) * x

@@ -19,6 +19,7 @@ _SCORED_POINTS = 4096
 _MAX_POINTS = 200_000
 _ADDED_NOISE = N_LABELS
 _COARSEST_VOXEL = 8.0
+_RAREST, _EMPHASIS_POWER = 1e-4, 0.35
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,38 @@ class CropSampler:
     ) -> None:
         self._data, self._n_members, self._variety = data, n_members, variety
         noise = np.equal(names, "noise")[None]
+        self._water = np.equal(names, "water")
         self._allowed = [np.concatenate([s.allowed(names), noise]) for s in data.surveys]
-        self._anchor_odds = [_anchor_odds(survey) for survey in data.surveys]
+        self._anchor_odds = list(map(_anchor_odds, data.surveys, self._allowed))
         sizes = [survey.n_labelled(names) for survey in data.surveys]
         odds = [(s.weight or n**0.5) * (n > 0) for s, n in zip(data.surveys, sizes, strict=True)]
         self._survey_odds = np.array(odds) / sum(odds)
+        self.emphasis = self._emphasis()
+        """Per class, how much more its points weigh in the loss than the commonest class's."""
+
+    def _emphasis(self) -> NDArray[np.float32]:
+        shares = np.zeros(self._allowed[0].shape[1])
+        for odds, survey, allowed in zip(
+            self._survey_odds, self._data.surveys, self._allowed, strict=True
+        ):
+            exact = survey.counts * (allowed[:N_LABELS].sum(axis=1) == 1)
+            shares += odds * (exact @ allowed[:N_LABELS]) / survey.grid.n_points
+        rarity = (shares.max() + _RAREST) / (shares + _RAREST)
+        return (rarity**_EMPHASIS_POWER).astype(np.float32)
 
     def __call__(self, random: Generator) -> Example:
         while True:
             index = int(random.choice(len(self._survey_odds), p=self._survey_odds))
             survey, allowed = self._data.surveys[index], self._allowed[index]
-            centre = survey.anchors[self._anchor_odds[index].searchsorted(random.random()), :2]
+            centre = survey.anchors[
+                self._anchor_odds[index].searchsorted(random.random(), "right"), :2
+            ]
             varied = random.random() < self._variety
             crop = self._cut(survey, centre, varied, random)
             if varied:
                 crop = augment.change_sensor(crop, random)
-                augment.change_landscape(crop, random)
+                is_water = (allowed == self._water).all(axis=1) & allowed.any(axis=1)
+                augment.change_landscape(crop, bool(is_water.take(crop.labels).any()), random)
                 if random.random() < 0.2:
                     crop = augment.add_noise_points(crop, _ADDED_NOISE, random)
             augment.turn(crop, random)
@@ -108,15 +125,16 @@ class CropSampler:
         chance = np.minimum(odds * _SCORED_POINTS / (odds @ counts), 1).astype(np.float32)
         scored = np.flatnonzero(random.random(len(crop), np.float32) < chance.take(crop.labels))
         labels = crop.labels[scored]
-        weights = np.outer(members, 1 / (chance[labels] * max(counts.sum(), len(crop) / 4)))
+        emphasis = np.where(allowed[labels], self.emphasis, np.inf).min(axis=1)
+        weights = np.outer(members, emphasis / (chance[labels] * max(counts.sum(), len(crop) / 4)))
         features, voxel = patch.point_features(cloud[scored])
         return Example(
             patch.take_graph(), features, voxel, allowed[labels], weights.astype(np.float32)
         )
 
 
-def _anchor_odds(survey: Survey) -> NDArray[np.float64]:
-    """Cumulative odds that favour places with rare classes."""
-    codes, stands_for = survey.anchors[:, 2].astype(int), survey.anchors[:, 3]
-    odds = np.cumsum(stands_for / np.sqrt(np.bincount(codes, stands_for)[codes]))
-    return odds / odds[-1]
+def _anchor_odds(survey: Survey, allowed: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Cumulative odds that favour places with rare labels."""
+    labels, stands_for = survey.anchors[:, 2].astype(int), survey.anchors[:, 3]
+    odds = np.cumsum(stands_for * allowed[labels].any(axis=1) / np.sqrt(survey.counts[labels]))
+    return odds / odds[-1] if odds.any() else odds

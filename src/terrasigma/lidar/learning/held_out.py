@@ -66,10 +66,12 @@ def _sample(block: Block, data: SurveySet, table: NDArray, stride: int) -> tuple
 
 
 def calibrate(answers: Answers, weights: NDArray | None = None) -> tuple[Calibration, list[str]]:
-    """The calibration, and the reason if it is left at identity."""
+    """The calibration, and the reason if it could not be checked. Identity may well be best."""
     if not len(answers.allowed):
         return Calibration(), ["Left uncalibrated: the labelled area is too small to hold any out."]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalibrationWarning)
         fitted = fit_calibration(answers.logits, answers.allowed, weights, groups=answers.squares)
-    return fitted, [str(warning.message) for warning in caught]
+    return fitted, [
+        str(warning.message) for warning in caught if warning.category is CalibrationWarning
+    ]

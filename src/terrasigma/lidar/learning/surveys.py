@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ HELD_OUT_PERIOD = 7
 """One square in this many is held out."""
 _SQUARE_SIDES = (32.0, 16.0, 8.0, 4.0, 2.0)
 _MIN_SQUARES = 4 * HELD_OUT_PERIOD
-_ANCHORS_PER_CLASS = 512
+_ANCHORS_PER_LABEL = 256
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Survey:
     counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(N_LABELS, np.int64))
     """Points with each label."""
     anchors: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
-    """A sample of the labelled points: x, y, code, and how many points each stands for."""
+    """A sample of the points not held out: x, y, label, and how many points each stands for."""
 
     def allowed(self, names: Sequence[str], held_out: bool = False) -> NDArray[np.bool_]:
         """For each label, the classes it may be; none if it is on the other side of the split."""
@@ -62,24 +63,20 @@ class SurveySet(ExitStack):
         self._points = self.enter_context(point_column(scratch_folder))
         self._codes = self.enter_context(Column(np.uint8, scratch_folder))
         self.labels = self.enter_context(Column(np.uint16, scratch_folder))
+        self._labelled_places = [np.empty((0, 2))]
         self.square_side = _SQUARE_SIDES[0]
 
     def add(
         self, name: str, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None
     ) -> None:
         survey = Survey(name, scheme, BlockGrid(self._points), weight)
-        anchors, random = [survey.anchors], np.random.default_rng(0)
         for chunk in chunks:
-            chunk = replace(chunk, usable=chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic]))
-            stored = survey.grid.add(chunk.xyz, chunk.tags, chunk.usable)
+            usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
+            stored = survey.grid.add(chunk.xyz, chunk.tags, usable)
             self._codes.append(chunk.codes[survey.grid.places(stored)])
-            for code in set(np.unique(chunk.codes[chunk.usable]).tolist()) - scheme.unlabelled:
-                members = np.flatnonzero(chunk.usable & (chunk.codes == code))
-                drawn = random.choice(members, _ANCHORS_PER_CLASS)
-                facts = np.broadcast_to([code, len(members) / len(drawn)], (len(drawn), 2))
-                anchors.append(np.column_stack([chunk.xyz[drawn, :2], facts]))
-        survey.anchors = np.concatenate(anchors)
-        if len(survey.anchors):
+            labelled = np.flatnonzero(usable & ~np.isin(chunk.codes, [*scheme.unlabelled]))
+            self._labelled_places.append(chunk.xyz[labelled[:: 1 + len(labelled) // 1000], :2])
+        if survey.grid.n_points:
             self.surveys.append(survey)
 
     def split(self, period: int | None = HELD_OUT_PERIOD) -> None:
@@ -87,13 +84,17 @@ class SurveySet(ExitStack):
 
         Squares are as large as still leaves enough of them to choose from.
         """
-        for self.square_side in _SQUARE_SIDES:
-            squares = (np.floor(s.anchors[:, :2] / self.square_side) for s in self.surveys)
-            if sum(len(np.unique(corners, axis=0)) for corners in squares) >= _MIN_SQUARES:
+        for side in _SQUARE_SIDES:
+            self.square_side = side
+            n_squares = len(np.unique(self.squares(np.concatenate(self._labelled_places))))
+            if n_squares >= _MIN_SQUARES:
                 break
         for survey in self.surveys:
-            operation = lambda block, s=survey: self._label(block, s, period)  # noqa: E731
-            survey.counts += sum(survey.grid.map(operation, heights.HALO_METRES, SERIAL))
+            operation = partial(self._label, scheme=survey.scheme, period=period)
+            counts, anchors = zip(
+                *survey.grid.map(operation, heights.HALO_METRES, SERIAL), strict=True
+            )
+            survey.counts, survey.anchors = np.sum(counts, axis=0), np.concatenate(anchors)
 
     def squares(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         """A number for the square that holds each position. Held-out ones are multiples of the
@@ -101,18 +102,23 @@ class SurveySet(ExitStack):
         column, row = np.floor(xy / self.square_side).astype(np.int64).T
         return column * (1 + HELD_OUT_PERIOD * 2**26) + 3 * row
 
-    def _label(self, block: Block, survey: Survey, period: int | None) -> NDArray[np.int64]:
-        scheme, counts = survey.scheme, np.zeros(N_LABELS, np.int64)
+    def _label(self, block: Block, scheme: Scheme, period: int | None) -> tuple[NDArray, NDArray]:
+        """Write the block's labels, and return its part of a survey's counts and anchors."""
+        counts, anchors = np.zeros(N_LABELS, np.int64), [np.empty((0, 4))]
         is_ground = np.zeros(N_CODES, bool)
         is_ground[[code for c in scheme.classes if c.name == "ground" for code in c.codes]] = True
         # Water, noise and bridges lie at ground level in their own right.
         doubtful = scheme.allowed(["other", "vegetation"]).sum(axis=1) * scheme.near_ground > 0
         for piece, codes, height in heights.block_heights(block, self._codes, is_ground, doubtful):
-            labels = codes.astype(np.uint16)
+            labels, xy = codes.astype(np.uint16), block.corner + piece.cloud[:, :2] * TICK
             labels[height < scheme.near_ground] |= NEAR_GROUND
             if period:
-                squares = self.squares(block.corner + piece.cloud[:, :2] * TICK)
-                labels[squares % period == 0] |= HELD_OUT
+                labels[self.squares(xy) % period == 0] |= HELD_OUT
             self.labels.write(piece.runs, labels)
-            counts += np.bincount(labels, minlength=N_LABELS)
-        return counts
+            found = np.bincount(labels, minlength=N_LABELS)
+            counts += found
+            for label in np.flatnonzero(found[:HELD_OUT]):
+                drawn = np.flatnonzero(labels == label)[:: 1 + found[label] // _ANCHORS_PER_LABEL]
+                facts = np.broadcast_to([label, found[label] / len(drawn)], (len(drawn), 2))
+                anchors.append(np.column_stack([xy[drawn], facts]))
+        return counts, np.concatenate(anchors)

@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+DATA ?= ../shared/data/lidar
+BIN := .venv/bin
+
+.PHONY: demo test lint model benchmark
+
+demo: .venv/base
+	$(BIN)/terrasigma demo --overwrite
+
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+model: .venv/dev
+	$(BIN)/python training/build_builtin.py $(DATA)
+
+benchmark: .venv/dev
+	$(BIN)/python benchmarks/speed.py $(DATA)
+	$(BIN)/python benchmarks/accuracy.py $(DATA)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

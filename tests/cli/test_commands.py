@@ -1,0 +1,98 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from scenes import labels, write_survey
+
+HEAVY = ["numpy", "numba", "scipy", "pyproj", "lazrs", "torch", "jinja2", "PIL", "rich"]
+
+
+def terrasigma(*arguments, without=("torch", "sklearn", "laspy"), **environment):
+    """Run the command line, by default as if only the base install were there."""
+    script = f"import sys; sys.modules.update(dict.fromkeys({list(without)}))\n"
+    script += "from terrasigma.cli import main; main()"
+    return subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | {"PYTHONUTF8": "1"} | environment,
+    )
+
+
+def result_of(*arguments, **options):
+    run = terrasigma(*arguments, "--json", **options)
+    assert run.returncode == 0, run.stderr
+    return json.loads(run.stdout, parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("command", [[], ["demo"], ["classify"], ["train"], ["evaluate"]])
+def test_help_imports_nothing_heavy(command):
+    run = terrasigma(*command, "--help", without=HEAVY)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert run.stdout.startswith("Usage: terrasigma")
+
+
+def test_the_demo_runs_without_pytorch_and_replaces_nothing_unasked(tmp_path):
+    folder = tmp_path / "a démo"
+    run = terrasigma("demo", "-o", folder)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.endswith(f"Report: {folder / 'classified.html'}\n")
+    assert "simulated" in run.stderr
+    assert "--overwrite" in terrasigma("demo", "-o", folder).stderr
+    scores = terrasigma("evaluate", folder / "classified.laz", folder / "simulated-truth.laz")
+    assert scores.stdout.splitlines()[0] in run.stdout
+    assert result_of("demo", "-o", folder, "--overwrite")["evaluation"]["accuracy"] > 0.9
+
+
+def test_train_classify_and_evaluate_speak_json(tmp_path):
+    tile, model, out = (
+        write_survey(tmp_path / "a.laz", crs=None),
+        tmp_path / "m",
+        tmp_path / "b.las",
+    )
+    trained = result_of("train", tile, "-o", model, "--from", "builtin", "--steps", 2, without=[])
+    assert trained["steps"] == 2
+    options = ["--model", model, "--keep-classes", "6, 1", "--vegetation-heights", "1,3"]
+    classified = result_of("classify", tile, "-o", out, *options)
+    assert "metres are assumed" in classified["notes"][0]
+    assert classified["not_assessed"] == (labels(out)[:, 1] != labels(out)[:, 1]).sum() > 0
+    scores = result_of("evaluate", out, tile)
+    assert scores["scored"] == classified["points"] - classified["not_assessed"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("classify {0}/missing.laz -o {0}/out.laz", "does not exist"),
+        ("classify {0}/cut.las -o {0}/out.laz", "promises"),
+        ("classify {0} -o {0}/out.laz", "LAS or LAZ file"),
+        ("classify {0}/tile.las -o {0}/out.txt", ".las or .laz"),
+        ("classify {0}/tile.las -o {0}/out.laz --units yards2", "--units"),
+        ("classify {0}/tile.las -o {0}/out.laz --keep-classes water", "takes numbers"),
+        ("classify {0}/tile.las -o {0}/out.laz --keep-classes 300", "300 is not a class code"),
+        ("classify {0}/tile.las -o {0}/out.laz --model {0}/tile.las", "not a terrasigma model"),
+        ("classify {0}/tile.las", "--output"),
+        ("train {0}/tile.las -o {0}/model.tsm", "[train]"),
+        ("evaluate {0}/tile.las {0}/tile.las --scheme nope", "asprs"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, arguments, cause):
+    tile = write_survey(tmp_path / "tile.las")
+    (tmp_path / "cut.las").write_bytes(tile.read_bytes()[:-3000])
+    run = terrasigma(*(part.format(tmp_path) for part in arguments.split()))
+    assert (run.returncode, run.stdout) == (2, "")
+    [line] = run.stderr.splitlines()
+    assert line.startswith("Error: ")
+    assert cause in line
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_processor_without_wide_registers_gives_the_same_classes(tmp_path):
+    tile = write_survey(tmp_path / "tile.laz")
+    result_of("classify", tile, "-o", tmp_path / "here.laz")
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    result_of("classify", tile, "-o", tmp_path / "plain.laz", **plain)
+    here, there = labels(tmp_path / "here.laz"), labels(tmp_path / "plain.laz")
+    assert (here == there).all(axis=1).mean() > 0.995

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scenes import CORNER, write_tile
+from sklearn import metrics
+
+from terrasigma import InputError, evaluate
+
+N = 4000
+XYZ = np.random.default_rng(0).uniform(0, 50, (N, 3)) + CORNER
+
+
+@pytest.fixture
+def score(tmp_path):
+    def run(codes, true_codes, *, xyz=XYZ, truth=(), options=(), **dimensions):
+        predicted = write_tile(tmp_path / "predicted.las", xyz, classification=codes, **dimensions)
+        reference = write_tile(tmp_path / "true.laz", XYZ, classification=true_codes, **dict(truth))
+        return evaluate(predicted, reference, **dict(options))
+
+    return run
+
+
+def test_scores_match_scikit_learn(score):
+    random = np.random.default_rng(1)
+    truth, confidence = random.choice([2, 3, 5, 6, 70], N), random.integers(1, 256, N) / 256
+    codes = np.where(random.random(N) < confidence, truth, random.choice([2, 4, 6, 14], N))
+    result = score(codes, truth, confidence=confidence)
+    truth, codes = (np.where(np.isin(c, [3, 4]), 5, c) for c in (truth, codes))
+    order, right = [2, 5, 6, 70, 14], truth == codes
+    assert [c.name for c in result.classes] == [
+        "ground",
+        "vegetation",
+        "building",
+        "class 70",
+        "wire",
+    ]
+    iou = metrics.jaccard_score(truth, codes, labels=order, average=None)
+    assert [c.iou for c in result.classes] == pytest.approx(iou)
+    assert result.miou == pytest.approx(iou[:4].mean())
+    assert result.accuracy == pytest.approx(right.mean())
+    assert (
+        result.confusion.counts == metrics.confusion_matrix(truth, codes, labels=order)[:4]
+    ).all()
+    assert result.calibration.auroc == pytest.approx(metrics.roc_auc_score(right, confidence))
+    assert result.calibration.brier == pytest.approx(metrics.brier_score_loss(right, confidence))
+    assert result.calibration.log_loss == pytest.approx(metrics.log_loss(right, confidence))
+    gaps = np.bincount((confidence * 15).astype(int), confidence - right)
+    assert result.calibration.ece == pytest.approx(np.abs(gaps).sum() / N)
+    assert result.calibration.risk_coverage[-1]["risk"] == pytest.approx(1 - right.mean())
+
+
+def test_a_partial_label_can_refute_a_class_but_not_confirm_it(score):
+    truth, codes = np.tile([1, 1, 2, 26], N // 4), np.tile([5, 2, 2, 17], N // 4)
+    result = score(codes, truth, options={"reference_scheme": "ahn"})
+    assert result.accuracy == 0.75
+    assert {c.name: c.iou for c in result.classes} == {"ground": 0.5, "bridge": 1.0}
+
+
+def test_unlabelled_withheld_and_unassessed_points_are_left_out(score):
+    kind = np.arange(N) % 4
+    result = score(
+        np.where(kind == 3, 2, 6),
+        np.where(kind == 0, 0, 2),
+        truth={"withheld": kind == 1},
+        confidence=np.where(kind == 2, np.nan, 0.5),
+    )
+    assert (result.scored, result.accuracy) == (N // 4, 1.0)
+
+
+@pytest.mark.parametrize("dimensions", [{}, {"confidence": 87.0}])
+def test_another_tools_output_is_scored_without_calibration(score, dimensions):
+    result = score(2, 2, **dimensions)
+    assert (result.accuracy, result.calibration) == (1.0, None)
+    assert "confidence" in result.notes[0]
+
+
+def test_the_same_points_at_another_scale_are_the_same_points(score):
+    assert score(2, 2, scales=[0.01] * 3).scored == N
+
+
+def test_files_whose_points_differ_are_refused(score):
+    with pytest.raises(InputError, match=r"has 3,999 points and .* has 4,000"):
+        score(2, 2, xyz=XYZ[1:])
+    with pytest.raises(InputError, match="differ in position at point 8;"):
+        score(2, 2, xyz=XYZ[[*range(7), 8, 7, *range(9, N)]])
+    with pytest.raises(InputError, match="differ in position at point 1;"):
+        score(2, 2, xyz=XYZ + np.array([0, 0, 1]))
+
+
+def test_a_reference_whose_classes_are_all_zero_is_refused(score):
+    with pytest.raises(InputError, match="no labelled point"):
+        score(2, 0)

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scenes import CORNER, labels, survey, write_survey, write_tile
+
+from terrasigma import InputError, OutputError, classify, evaluate, load_model, train
+from terrasigma.lidar.learning.crops import CropSampler
+from terrasigma.lidar.learning.surveys import HELD_OUT, NEAR_GROUND, SurveySet
+from terrasigma.lidar.schemes import PointClass, load_scheme
+from terrasigma.lidar.sources import from_arrays
+
+ELSEWHERE = {"seed": 2_000_001}
+
+
+def own_codes(scene):
+    codes = scene.classification
+    return np.select([codes == 2, codes == 6, np.isin(codes, [4, 5])], [40, 41, 42], 0)
+
+
+def test_from_scratch_it_learns_the_users_own_codes(tmp_path):
+    folder = tmp_path / "tiles"
+    folder.mkdir()
+    for seed in (2_000_000, 2_000_002, 2_000_003):
+        scene = survey(seed)
+        write_survey(folder / f"{seed}.LAZ", scene, classification=own_codes(scene))
+    result = train(folder, tmp_path / "model.tsm", steps=200)
+    assert [c.codes for c in result.classes] == [(40,), (41,), (42,)]
+    assert 0.07 < result.held_out_points / result.training_points < 0.3
+
+    scene = survey(**ELSEWHERE)
+    other = write_survey(tmp_path / "other.laz", scene, classification=own_codes(scene))
+    classify(other, tmp_path / "out.laz", model=result.model)
+    assert evaluate(tmp_path / "out.laz", other).miou > 0.75
+    assert load_model(result.model).calibration.temperature == result.temperature
+
+
+def test_from_the_built_in_model_one_step_already_knows_the_classes_by_name(tmp_path):
+    scheme = tmp_path / "mine.toml"
+    scheme.write_text("unlabelled = [0]\n[classes]\nvegetation = 42\nbuilding = 41\nground = 40\n")
+    tile = write_survey(tmp_path / "tile.laz", classification=own_codes(survey()))
+    result = train(tile, tmp_path / "model.tsm", start_from="builtin", scheme=scheme, steps=1)
+    assert result.classes[0] == PointClass("vegetation", (42,))
+    assert result.held_out_accuracy > 0.95
+    assert load_model(result.model).sources == (*load_model().sources, "tile.laz")
+    classify(tile, tmp_path / "out.laz", model=result.model)
+    assert set(labels(tmp_path / "out.laz")[:, 0]) == {40, 41, 42}
+
+
+def test_labels_in_held_out_blocks_never_reach_the_weights(tmp_path):
+    scene = survey()
+    with SurveySet() as data:
+        data.add("", load_scheme("asprs"), from_arrays(scene.xyz + CORNER, codes=own_codes(scene)))
+        data.split()
+        # Far enough inside the squares that saving at a millimetre cannot move a point out.
+        corners = [data.squares(scene.xyz[:, :2] + CORNER[:2] + d) % 7 == 0 for d in (-0.1, 0.1)]
+    spoilt = np.where(corners[0] & corners[1] & (own_codes(scene) == 40), 41, own_codes(scene))
+    assert (spoilt != own_codes(scene)).sum() > 500
+    results = []
+    for name, codes in (("clean", own_codes(scene)), ("spoilt", spoilt)):
+        tile = write_survey(tmp_path / f"{name}.laz", classification=codes)
+        results.append(train(tile, tmp_path / f"{name}.tsm", start_from="builtin", steps=5))
+    np.testing.assert_equal(*(dict(load_model(result.model).weights) for result in results))
+    assert results[0].held_out_accuracy != results[1].held_out_accuracy
+
+
+def test_a_thinned_ground_does_not_teach_that_ground_is_not_ground():
+    xy = np.random.default_rng(0).uniform(0, 40, (9000, 2))
+    kind = np.arange(9000) % 3
+    xyz = np.column_stack([xy, 0.5 * xy[:, 0] + 3 * (kind == 2)])
+    names = ["ground", "vegetation", "other"]
+    with SurveySet() as data:
+        data.add("", load_scheme("ground-only"), from_arrays(xyz, codes=np.where(kind == 0, 2, 1)))
+        data.split(period=None)
+        [found] = data.surveys
+        assert found.counts[[2, 1, 1 + NEAR_GROUND]].tolist() == [3000] * 3
+        assert not found.counts[HELD_OUT:].any()
+        example = CropSampler(data, names, 4, variety=0)(np.random.default_rng(0))
+    assert set(map(tuple, example.allowed.tolist())) == {(True, False, False), (False, True, True)}
+
+
+@pytest.mark.parametrize(("codes", "cause"), [(0, "no labelled points"), (2, "only ground")])
+def test_tiles_without_two_classes_are_refused(tmp_path, codes, cause):
+    tile = write_survey(tmp_path / "tile.laz", classification=codes)
+    with pytest.raises(InputError, match=cause):
+        train(tile, tmp_path / "model.tsm")
+    assert list(tmp_path.iterdir()) == [tile]
+
+
+def test_a_tile_too_small_to_hold_any_out_says_that_it_is_uncalibrated(tmp_path):
+    tile = write_tile(tmp_path / "tiny.las", [[3, 0.5, 0], [3, 0.5, 5]], classification=[2, 6])
+    result = train(tile, tmp_path / "model.tsm", steps=2)
+    assert (result.temperature, load_model(result.model).calibrated_on) == (1, "")
+    assert "uncalibrated" in result.notes[0]
+
+
+def test_the_starting_model_is_never_replaced(tmp_path):
+    base = tmp_path / "base.tsm"
+    load_model().save(base)
+    with pytest.raises(OutputError, match="also an input"):
+        train(write_survey(tmp_path / "tile.laz"), base, start_from=base, overwrite=True)
