@@ -1,7 +1,8 @@
 """Rebuild the built-in model: `make model DATA=FOLDER`. See docs/model.md for the data.
 
 Weights are fitted to simulated scenes and to FOLDER/train. One number, the temperature, is fitted
-to other surveys in FOLDER/validation, because users' surveys are new to the model too.
+half to held-out blocks of those tiles, and half to other surveys in FOLDER/validation: users'
+surveys are new to the model too, but those in validation/ have hardly any labelled buildings.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from terrasigma.cli.console import progress_bars
 from terrasigma.compiled.workers import ahead, available_cores
 from terrasigma.io.las import open_tile
 from terrasigma.lidar.learning.fit import fit_weights
-from terrasigma.lidar.learning.held_out import calibrate, held_out_answers
+from terrasigma.lidar.learning.held_out import Answers, calibrate, held_out_answers
 from terrasigma.lidar.learning.surveys import SurveySet
 from terrasigma.lidar.model import BUILT_IN_PATH, Model, untrained_model
 from terrasigma.lidar.schemes import PartialLabel, Scheme, load_scheme
@@ -25,7 +26,10 @@ from terrasigma.simulate import simulate_survey
 
 CODES = (1, 2, 3, 4, 5, 6, 7, 9, 14, 15, 17, 18)
 VARIETY = 0.85
-STEPS = 30_000
+STEPS = 40_000
+HELD_OUT_PERIOD = 14
+
+Rows = list[tuple[str, Scheme, float]]
 
 ASPRS = load_scheme("asprs")
 LIDAR_HD = load_scheme("lidarhd")
@@ -59,20 +63,20 @@ REAL = [
 SIMULATED = [
     ("suburb", 110, 0.14),
     ("forest", 110, 0.13),
-    ("town", 30, 0.03),
+    ("town", 50, 0.04),
     ("industrial", 30, 0.03),
     ("corridor", 50, 0.05),
-    ("river", 30, 0.03),
+    ("river", 80, 0.05),
     ("farmland", 30, 0.03),
 ]
 # Surveys whose labels can be trusted. Their class 1 is whatever the vendor did not look at.
 UNCHECKED_ONES = replace(ASPRS, unlabelled=frozenset({0, 1, 12}), near_ground=0.5)
 CALIBRATION = [
-    ("br-atlantic-forest.laz", UNCHECKED_ONES),
-    ("us-ca-klamath-forest.laz", UNCHECKED_ONES),
-    ("us-co-lake.laz", UNCHECKED_ONES),
-    ("no-holtalen.laz", GROUND_ONLY),
-    ("ca-quebec-topography.laz", GROUND_ONLY),
+    ("br-atlantic-forest.laz", UNCHECKED_ONES, 1.0),
+    ("us-ca-klamath-forest.laz", UNCHECKED_ONES, 1.0),
+    ("us-co-lake.laz", UNCHECKED_ONES, 1.0),
+    ("no-holtalen.laz", GROUND_ONLY, 1.0),
+    ("ca-quebec-topography.laz", GROUND_ONLY, 1.0),
 ]
 CREDITS = (
     "IGN Lidar HD, France (Etalab Open Licence 2.0)",
@@ -82,7 +86,7 @@ CREDITS = (
 )
 
 
-def add_real(data: SurveySet, folder: Path, rows: list[tuple[str, Scheme, float]]) -> None:
+def add_real(data: SurveySet, folder: Path, rows: Rows) -> None:
     for pattern, scheme, share in rows:
         paths = sorted(folder.glob(pattern))
         if not paths:
@@ -106,16 +110,25 @@ def add_simulated(data: SurveySet, progress: Progress) -> None:
         progress("Simulating", done, len(scenes))
 
 
-def calibrated(model: Model, folder: Path, progress: Progress) -> Model:
+def answers_on(model: Model, folder: Path, rows: Rows, period: int, progress: Progress) -> Answers:
     with SurveySet() as data:
-        add_real(data, folder, [(name, scheme, 1.0) for name, scheme in CALIBRATION])
-        data.split(period=1)
-        answers = held_out_answers(model, data, progress)
-    # Each survey counts the same, whatever its size.
-    calibration, notes = calibrate(answers, 1 / np.bincount(answers.survey)[answers.survey])
-    print(*notes, calibration)
-    where = f"{len(CALIBRATION)} airborne surveys that it was not trained on"
-    return replace(model, calibration=calibration, calibrated_on="" if notes else where)
+        add_real(data, folder, rows)
+        data.split(period)
+        return held_out_answers(model, data, progress)
+
+
+def calibrated(model: Model, folder: Path, progress: Progress) -> Model:
+    blocks = answers_on(model, folder / "train", REAL, HELD_OUT_PERIOD, progress)
+    surveys = answers_on(model, folder / "validation", CALIBRATION, 1, progress)
+    both = Answers.joined([blocks, surveys])
+    # Within each half, every tile counts the same, whatever its size.
+    weights = [1 / np.bincount(a.survey)[a.survey] / len(set(a.survey)) for a in (blocks, surveys)]
+    calibration, reasons = calibrate(both, np.concatenate(weights))
+    if reasons:
+        raise SystemExit(reasons[0])
+    print(calibration)
+    where = f"held-out blocks of its training tiles, and {len(CALIBRATION)} other airborne surveys"
+    return replace(model, calibration=calibration, calibrated_on=where)
 
 
 def main() -> None:
@@ -127,10 +140,12 @@ def main() -> None:
     with progress_bars() as progress, SurveySet() as data:
         add_real(data, options.data / "train", REAL)
         add_simulated(data, progress)
-        data.split(period=None)
+        data.split(HELD_OUT_PERIOD)
         model = replace(untrained_model(ASPRS.classes_for(CODES), seed=0), sources=CREDITS)
         model = fit_weights(model, data, Schedule(options.steps), VARIETY, progress)
-        calibrated(model, options.data / "validation", progress).save(options.output)
+        # Saved first, so that a failure to calibrate does not cost the training.
+        model.save(options.output)
+        calibrated(model, options.data, progress).save(options.output)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -50,7 +52,7 @@ def random_problem(architecture, n_classes, sizes=(900, 9001, 37)):
     }
     points = random.normal(size=(101, 32)).astype(np.float32)
     voxel = random.integers(1, sizes[1], 101, np.int32)
-    return weights, lambda ops: ops.heads(points, trunk(ops, architecture, graph), voxel)
+    return weights, lambda ops: ops.heads(points, trunk(ops, architecture, deepcopy(graph)), voxel)
 
 
 @pytest.mark.parametrize("n_classes", [2, 9, 21])

@@ -57,9 +57,12 @@ class Patch:
             relief.add(cloud)
         levels = self._pyramid.finish(workers)
 
+        centroids = _centroids(levels[1].moments)
         features, planes = [], []
         for k, level in enumerate(levels):
             described = shapes.describe(levels, k, workers)
+            # The moments are the largest tables, and nothing needs them now.
+            level.moments = level.moments[:0].copy()
             side = (1 << level.bits) * TICK
             gains = (_SHAPE_GAINS / side**_SHAPE_GAIN_POWERS).astype(np.float32)
             workers.over_rows(_squash, 1, len(level), described.measures, gains)
@@ -68,7 +71,6 @@ class Patch:
         self._planes = tuple(planes[:_N_PLANES])
         self._finest = features[0]
 
-        centroids = _centroids(levels[1].moments)
         self._surfaces = np.empty((N_SURFACES, len(centroids)), np.int32)
         for surface, raster in zip(self._surfaces, relief.surfaces(), strict=True):
             _sample(raster, centroids, surface)

@@ -22,7 +22,7 @@ FIELDS = {
 }
 
 # Points whose features and logits fit in the second-level cache.
-_BATCH = 4096
+_BATCH = 8192
 # Fields are stored in these steps, and rounded further as they grow: digits beyond that are noise
 # that LAZ cannot compress. Confidence is rounded as its distance from 1, which keeps its ranking.
 _STEPS = 1 << 14

@@ -4,6 +4,8 @@ Rows go through in batches that stay in the first-level cache. Each row's arithm
 wherever it sits, so results do not depend on blocks, threads or point order.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,15 +21,18 @@ _BATCH = 32
 
 
 class CompiledOps:
+    """Fresh memory is slow, so a layer may write over its `own` input."""
+
     def __init__(self, weights: Weights, workers: Workers = SERIAL) -> None:
         self._workers = workers
-        self._weights = {name: _aligned_copy(array) for name, array in weights.items()}
+        self._n_members, self._n_classes = weights["output.bias"].shape
+        self._weights = {name: _padded_copy(array) for name, array in weights.items()}
 
     def constant(self, array: Floats) -> Floats:
         return array
 
     def layer(self, name: str, width: int, own: Floats, other: Floats, groups: Rows) -> Floats:
-        out = aligned_empty(len(own), width)
+        out = own if own is not other and own.shape[1] == width else aligned_empty(len(own), width)
         out[0] = 0
         arguments = (own, other, groups, *self._dense(name), own is other, out)
         self._workers.over_rows(_layer, 1, len(own), *arguments)
@@ -35,14 +40,9 @@ class CompiledOps:
 
     def heads(self, features: Floats, context: Floats, voxel: Rows) -> Floats:
         """Logits (members, points, classes), laid out with each class's points together."""
-        n_members, n_classes = self._weights["output.bias"].shape
-        logits = np.empty((n_members, n_classes, len(features)), np.float32)
-        padding = (0, -n_classes % WIDTH_STEP)
-        weight, bias = self._dense("output")
-        output = (np.pad(weight, [(0, 0), (0, 0), padding]), np.pad(bias, [(0, 0), padding]))
-        _heads(
-            features, context, voxel, self._dense("head"), self._dense("members"), output, logits
-        )
+        logits = np.empty((self._n_members, self._n_classes, len(features)), np.float32)
+        layers = self._dense("head"), self._dense("members"), self._dense("output")
+        _heads(features, context, voxel, *layers, logits)
         return logits.transpose(0, 2, 1)
 
     def _dense(self, name: str) -> tuple[Floats, Floats]:
@@ -51,15 +51,16 @@ class CompiledOps:
 
 def aligned_empty(*shape: int) -> Floats:
     """An array that starts on a cache line: a load across two lines costs double."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return memory[start : start + size].reshape(shape)
 
 
-def _aligned_copy(array: Floats) -> Floats:
-    copy = aligned_empty(*array.shape)
-    copy[...] = array
+def _padded_copy(array: Floats) -> Floats:
+    *rows, width = array.shape
+    copy = aligned_empty(*rows, width + -width % WIDTH_STEP)
+    copy[..., :width], copy[..., width:] = array, 0
     return copy
 
 

@@ -54,13 +54,16 @@ class Ops(Protocol[Values]):
         """`layer_norm(relu(W · [own, sums] + b))`, adding `own` before the norm if it is `other`.
 
         `groups` is (rows, groups, size): each sum is over one group's rows of `other`, divided
-        by the root of the size.
+        by the root of the size. `own` must not be used again.
         """
         ...
 
 
 def trunk(ops: Ops[Values], architecture: Architecture, graph: VoxelGraph) -> Values:
-    """Each second-finest voxel's context. It looks four of the coarsest voxels away at most."""
+    """Each second-finest voxel's context. It looks three of the coarsest voxels away at most.
+
+    The graph's features are used up.
+    """
 
     def mix(name: str, level: int, values: Values) -> Values:
         # Below, level and above: sums that ignore heading but not gravity.

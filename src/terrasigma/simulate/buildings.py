@@ -26,6 +26,17 @@ def wing(
     elif roof == "shed":
         rise = min(rise, 0.25 * width, 3)
         scene.add_box(frame, plan, eaves, eaves + rise / 2, BUILDING, tilt=rise)
+    elif roof == "vault":
+        # A barrel, or a dome on a rectangle, as a stack of ever shallower courses.
+        angles = np.linspace(0.2, np.pi / 2, 7)
+        levels = eaves + 0.4 * plan[1] * min(pitch + 0.3, 1.2) * (np.sin(angles) - np.sin(0.2))
+        insets = plan[1] * (1 - np.cos(angles) / np.cos(0.2))
+        ends = scene.pick(0, 0, min(length / width, 1))
+        plans = [(plan[0] - ends * inset, plan[1] - inset) for inset in insets]
+        for k in range(len(angles) - 1):
+            scene.add_box(
+                frame, plans[k], levels[k], levels[k + 1], BUILDING, top_plan=plans[k + 1]
+            )
     else:
         ridge = {
             "gable": (plan[0], 0.0),
@@ -162,7 +173,7 @@ def hall(scene: Scene, frame: Frame, length: float, width: float) -> None:
     floor = scene.ground_level(frame)
     scene.terrain.grade(frame, length + 8, width + 8, levels=(floor, floor), batter=0.7)
     eaves = floor + scene.log_between(3.5, 13)
-    roof = scene.pick("flat", "flat", "flat", "gable", "gable", "shed")
+    roof = scene.pick("flat", "flat", "flat", "gable", "gable", "shed", "vault")
     bays = 1 if roof == "flat" or scene.chance(0.5) else int(width / scene.between(6, 20)) + 1
     pitch = scene.between(0.03, 0.2) if bays == 1 else scene.between(0.15, 0.5)
     for bay in range(bays):

@@ -34,7 +34,9 @@ def _town(scene: Scene) -> None:
     for road in roads:
         scene.terrain.grade(road, extent, street, lift=-0.12)
     height, setback = scene.log_between(5, 24), street + scene.between(3, 9)
-    roofs = scene.pick(("flat",), ("gable", "gable", "flat"), ("gable", "mansard", "hip", "flat"))
+    roofs = scene.pick(
+        ("flat",), ("gable", "gable", "flat"), ("gable", "mansard", "hip", "flat", "vault")
+    )
     for along, length in columns:
         for across, width in rows:
             block = grid.at(along, across)
@@ -337,7 +339,12 @@ def _corridor(scene: Scene) -> None:
 def _river(scene: Scene) -> None:
     scene.terrain.add_hills(scene.log_between(0.3, 8), scene.log_between(0.02, 0.2))
     course, width = scene.random_frame(0.25), scene.log_between(6, 45)
-    rivers.river(scene, course, width, bridged=scene.chance(0.8))
+    is_lake = scene.chance(0.25)
+    if is_lake:
+        course, width = course.at(0, -scene.size * scene.between(0.2, 0.8)), 1.6 * scene.size
+    rivers.river(
+        scene, course, width, bridged=not is_lake and scene.chance(0.8), dry=scene.chance(0.4)
+    )
     if scene.chance(0.4):
         _residential_streets(scene, [course.at(0, width / 2 + 42)], 18, 24)
     else:

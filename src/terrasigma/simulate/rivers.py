@@ -8,8 +8,11 @@ from terrasigma.simulate.labels import BRIDGE, OTHER, WATER
 from terrasigma.simulate.scene import Scene
 
 
-def river(scene: Scene, frame: Frame, width: float, *, bridged: bool) -> None:
-    """A river or a canal along the frame, with any bridge at the frame's origin."""
+def river(scene: Scene, frame: Frame, width: float, *, bridged: bool, dry: bool = False) -> None:
+    """A river or a canal along the frame, with any bridge at the frame's origin.
+
+    A dry one is a level hollow of ground, like a sunken road or field: water's near double.
+    """
     terrain = scene.terrain
     local = frame.local(terrain.nodes)
     offset, bank = local.imag, 6.0
@@ -20,10 +23,13 @@ def river(scene: Scene, frame: Frame, width: float, *, bridged: bool) -> None:
     level = terrain.z[inland < 3].min() - scene.between(0.4, 2.5)
     profile = np.maximum(bank * inland + (np.maximum(inland, 0) / 8) ** 3, -0.6)
     terrain.z = np.minimum(np.maximum(terrain.z, level + 0.3), level + profile)
-    surface = terrain.mesh()
-    surface = surface[surface[..., 2].min(axis=1) < level]
-    surface[..., 2] = level
-    scene.add(raycast.triangles(surface), WATER)
+    if dry:
+        terrain.z = np.maximum(terrain.z, level + scene.log_between(0.005, 0.1) * terrain.noise(12))
+    else:
+        surface = terrain.mesh()
+        surface = surface[surface[..., 2].min(axis=1) < level]
+        surface[..., 2] = level
+        scene.add(raycast.triangles(surface), WATER)
     terrain.taken |= inland < 0.5
     if bridged:
         crossing = frame.at(0, 0, np.pi / 2 + scene.between(-0.25, 0.25))

@@ -1,7 +1,9 @@
 """A model's answers on labels that it was not trained on, and the calibration they give."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,33 +28,37 @@ class Answers:
     squares: NDArray[np.int64]
     survey: NDArray[np.int64]
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([part.logits for part in parts], axis=1),
+            np.concatenate([part.allowed for part in parts]),
+            np.concatenate([part.squares for part in parts]),
+            np.concatenate([part.survey for part in parts]),
+        )
+
 
 def held_out_answers(model: Model, data: SurveySet, progress: Progress = silent) -> Answers:
-    tables = [survey.allowed(model.class_names, held_out=True) for survey in data.surveys]
-    sizes = [survey.n_labelled(model.class_names, held_out=True) for survey in data.surveys]
-    stride = 1 + sum(sizes) // _SAMPLE_POINTS
-    n_classes, total, done = len(model.classes), sum(s.grid.n_points for s in data.surveys), 0
-    logits = [np.empty((model.architecture.n_members, 0, n_classes), np.float32)]
-    allowed, squares, surveys = [np.empty((0, n_classes), bool)], [np.empty(0, np.int64)], []
-
+    names, n_members = model.class_names, model.architecture.n_members
+    stride = 1 + sum(s.n_labelled(names, held_out=True) for s in data.surveys) // _SAMPLE_POINTS
+    total, done = sum(survey.grid.n_points for survey in data.surveys), 0
+    no_logits, no_numbers = np.empty((n_members, 0, len(names)), np.float32), np.empty(0, np.int64)
+    parts = [Answers(no_logits, np.empty((0, len(names)), bool), no_numbers, no_numbers)]
     with Workers() as workers:
-        for index, (survey, table) in enumerate(zip(data.surveys, tables, strict=True)):
+        for index, survey in enumerate(data.surveys):
+            table = survey.allowed(names, held_out=True)
             for low, high in survey.grid.plan():
                 block = Block(survey.grid, low, high, HALO_METRES)
                 cloud, labels = _sample(block, data, table, stride)
                 if len(cloud):
-                    logits.append(model.predictor(block, workers)(cloud))
-                    allowed.append(table[labels])
-                    squares.append(data.squares(block.corner + cloud[:, :2] * TICK))
-                    surveys += [index] * len(cloud)
+                    logits = model.predictor(block, workers)(cloud)
+                    squares = data.squares(block.corner + cloud[:, :2] * TICK)
+                    parts.append(
+                        Answers(logits, table[labels], squares, np.full(len(cloud), index))
+                    )
                 done += block.count()
                 progress("Calibrating", done, total)
-    return Answers(
-        np.concatenate(logits, axis=1),
-        np.concatenate(allowed),
-        np.concatenate(squares),
-        np.array(surveys, np.int64),
-    )
+    return Answers.joined(parts)
 
 
 def _sample(block: Block, data: SurveySet, table: NDArray, stride: int) -> tuple[NDArray, NDArray]:
