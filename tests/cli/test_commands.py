@@ -3,8 +3,9 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from scenes import labels, write_survey
+from scenes import labels, write_survey, write_tile
 
 HEAVY = ["numpy", "numba", "scipy", "pyproj", "lazrs", "torch", "jinja2", "PIL", "rich"]
 
@@ -57,7 +58,7 @@ def test_train_classify_and_evaluate_speak_json(tmp_path):
     options = ["--model", model, "--keep-classes", "6, 1", "--vegetation-heights", "1,3"]
     classified = result_of("classify", tile, "-o", out, *options)
     assert "metres are assumed" in classified["notes"][0]
-    assert classified["not_assessed"] == (labels(out)[:, 1] != labels(out)[:, 1]).sum() > 0
+    assert classified["not_assessed"] == np.isnan(labels(out)[:, 1]).sum() > 0
     scores = result_of("evaluate", out, tile)
     assert scores["scored"] == classified["points"] - classified["not_assessed"]
 
@@ -96,3 +97,30 @@ def test_a_processor_without_wide_registers_gives_the_same_classes(tmp_path):
     result_of("classify", tile, "-o", tmp_path / "plain.laz", **plain)
     here, there = labels(tmp_path / "here.laz"), labels(tmp_path / "plain.laz")
     assert (here == there).all(axis=1).mean() > 0.995
+
+
+def test_a_name_that_the_terminal_cannot_show_is_still_a_success(tmp_path):
+    tile = write_survey(tmp_path / "tile.laz")
+    run = terrasigma("classify", tile, "-o", tmp_path / "地形.laz", PYTHONIOENCODING="ascii")
+    assert (run.returncode, run.stderr) == (0, "")
+    assert (tmp_path / "地形.laz").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits a file's size with setrlimit")
+@pytest.mark.parametrize(("n_points", "limit"), [(30_000, 100_000), (700_000, 10_000_000)])
+def test_a_disk_that_fills_gets_one_line_and_leaves_nothing(tmp_path, n_points, limit):
+    import resource
+
+    xyz = np.random.default_rng(0).uniform(0, [99, 99, 1], (n_points, 3))
+    tile = write_tile(tmp_path / "tile.las", xyz)
+    result_of("classify", write_survey(tmp_path / "a.las"), "-o", tmp_path / "compiled.laz")
+    before = set(tmp_path.iterdir())
+    run = subprocess.run(
+        [sys.executable, "-m", "terrasigma", "classify", tile, "-o", tmp_path / "out.laz"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert (run.returncode, len(run.stderr.splitlines())) == (2, 1), run.stderr
+    assert "space" in run.stderr
+    assert set(tmp_path.iterdir()) == before

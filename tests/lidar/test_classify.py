@@ -139,7 +139,7 @@ def test_protected_points_keep_their_class_and_are_not_assessed(run, tmp_path, p
         synthetic=kind == 1,
         key_point=kind == 4,
     )
-    found = run(source, keep_classes=[9])
+    found = run(source, keep_classes=np.array([9]))
     kept = np.isin(kind, [0, 1, 3]) | ((kind == 2) & (point_format < 6))
     assert (found[kept, 0] == codes[kept]).all()
     assert not np.isin(found[~kept, 0], [12, 20]).any()
@@ -154,6 +154,16 @@ def test_withheld_points_do_not_sway_the_others(run, tmp_path):
     junk = np.concatenate([xyz, xyz - np.array([0, 0, 7])])
     spoilt = write_tile(tmp_path / "junk.laz", junk, withheld=np.arange(len(junk)) >= len(xyz))
     assert (run(spoilt)[: len(xyz)] == run(write_tile(tmp_path / "clean.laz", xyz))).all()
+
+
+def test_a_withheld_stray_does_not_stop_a_tile_in_degrees(tmp_path):
+    xyz = np.random.default_rng(0).uniform([3, 0.01, 0], [3.0005, 0.0105, 1], (500, 3))
+    xyz[-1, 0] = 93
+    withheld = np.arange(500) == 499
+    source = write_tile(
+        tmp_path / "in.las", xyz, crs=4326, scales=[1e-7, 1e-7, 0.01], withheld=withheld
+    )
+    assert classify(source, tmp_path / "out.las", report=True).not_assessed == 1
 
 
 AWKWARD = {

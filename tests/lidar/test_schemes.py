@@ -22,6 +22,11 @@ def test_french_codes():
     assert allowed("lidarhd", 66) == allowed("lidarhd", 0) == set()
 
 
+def test_what_a_tile_labels_apart_is_not_in_its_catch_all():
+    assert allowed(load_scheme("ahn").narrowed_by([1, 2, 15]), 1) == {"other", "vegetation"}
+    assert allowed(load_scheme("lidarhd").narrowed_by([1, 2, 64]), 64) == {"wire", "tower"}
+
+
 def test_a_file_has_the_classes_of_its_own_codes():
     assert load_scheme("asprs").classes_for([0, 2, 3, 5, 7, 12, 70]) == (
         PointClass("ground", (2,)),

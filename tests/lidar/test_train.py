@@ -62,6 +62,26 @@ def test_labels_in_held_out_blocks_never_reach_the_weights(tmp_path):
     assert results[0].held_out_accuracy != results[1].held_out_accuracy
 
 
+def test_a_rare_class_does_not_take_over_a_catch_all(tmp_path):
+    scene = survey()
+    xyz = scene.xyz + CORNER
+    codes = np.where(scene.classification == 2, 2, 1)
+    xyz[::400, 2], codes[::400] = xyz[::400, 2] + 60, 18
+    tile = write_survey(tmp_path / "tile.laz", xyz=xyz, classification=codes)
+    model = train(tile, tmp_path / "model.tsm", scheme="ground-only", steps=100).model
+    classify(tile, tmp_path / "out.laz", model=model)
+    found = labels(tmp_path / "out.laz")[:, 0]
+    assert (found[(codes == 1) & np.isin(scene.classification, [5, 6])] == 1).mean() > 0.95
+
+
+def test_a_partial_label_that_can_teach_nothing_is_named(tmp_path):
+    scheme = tmp_path / "mine.toml"
+    scheme.write_text("[classes]\nground = 2\n[partial]\n5 = { any = ['vegetation'] }")
+    tile = write_survey(tmp_path / "tile.laz")
+    result = train(tile, tmp_path / "model.tsm", scheme=scheme, steps=1)
+    assert any(note.startswith("code 5 (vegetation) allows no class") for note in result.notes)
+
+
 def test_a_thinned_ground_does_not_teach_that_ground_is_not_ground():
     xy = np.random.default_rng(0).uniform(0, 40, (9000, 2))
     kind = np.arange(9000) % 3

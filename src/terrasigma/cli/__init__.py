@@ -1,6 +1,7 @@
 """The command line. Each command is a thin shell over one function of `terrasigma`."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -42,14 +43,18 @@ def main() -> None:
     # Nothing here multiplies large matrices in NumPy, and idle BLAS threads spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind on a polite kill as on Ctrl-C, so that partial outputs are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Searching Numba's many objects for cycles is a fifth of a small tile's time.
     gc.set_threshold(1_000_000)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="terrasigma", standalone_mode=False))
     except typer.TyperException as error:
         fail(f"{error.format_message().rstrip('.')}; see --help")
-    except terrasigma.TerrasigmaError as error:
+    except (terrasigma.TerrasigmaError, OSError) as error:
         fail(str(error))
     finally:
         gc.freeze()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -26,7 +27,11 @@ def kernel(function: Function) -> Function:
     # Numba notices changes to a kernel's own file only, so after an upgrade it would go on running
     # old helpers. It names its cache files after this.
     function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename).parent)}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # With nowhere to write, as in some containers, every run compiles afresh.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 def inline(function: Function) -> Function:

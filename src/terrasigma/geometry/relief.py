@@ -13,8 +13,6 @@ Raster = NDArray[np.int32]
 OPENINGS = (3, 7, 15, 31, 63)
 """Window sides in metres. An opening removes whatever is narrower and keeps planes as they are."""
 N_SURFACES = 3 + len(OPENINGS)
-REACH = OPENINGS[-1] - 1
-"""Points further away than this many metres have no effect on a cell."""
 
 _EMPTY = np.iinfo(np.int32).max
 

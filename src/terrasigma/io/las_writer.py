@@ -251,7 +251,10 @@ def _las_file(
     with whole_file(path) as partial, laz.codec_errors():
         with partial.open("wb") as file:
             file.write(header.raw + before_points)
-            compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(record)) if compress else None
+            file.flush()
+            # Buffered writes check for Ctrl-C, which lazrs would report as a failed write.
+            vlr = lazrs.LazVlr(record)
+            compressor = lazrs.ParLasZipCompressor(file.raw, vlr) if compress else None
 
             def append(flat: np.ndarray) -> None:
                 nonlocal written

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -23,13 +24,16 @@ class Column:
         self._folder = str(folder or tempfile.gettempdir())
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._lock = threading.RLock()
+        self._failure: OSError | None = None
         self.n_rows = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        # Closing tries again to write whatever a full disk refused.
+        with suppress(OSError):
+            self._file.close()
 
     def append(self, rows: NDArray) -> int:
         """Add rows at the end, and return the number of the first."""
@@ -41,8 +45,11 @@ class Column:
     def write(self, runs: Sequence[Sequence[int]], rows: NDArray) -> None:
         """Put consecutive `rows` at `runs` of (first row, count)."""
         data, size = np.ascontiguousarray(rows).reshape(-1).view(np.uint8), self._dtype.itemsize
-        try:
-            with self._lock:
+        with self._lock:
+            try:
+                # A file that failed while moving to disk cannot be used again.
+                if self._failure:
+                    raise self._failure
                 for start, count in runs:
                     self.n_rows = max(self.n_rows, start + count)
                     if self.n_rows * size > _IN_MEMORY_BYTES:
@@ -51,10 +58,12 @@ class Column:
                     self._file.write(data[: count * size].data)
                     data = data[count * size :]
                 self._file.flush()
-        except OSError as error:
-            raise OutputError(
-                f"{self._folder}: cannot write scratch data: {error.strerror}"
-            ) from error
+            except OSError as error:
+                self._failure = error
+                raise OutputError(
+                    f"{self._folder} cannot take scratch data ({error.strerror}); "
+                    "free some space, or write to another disk"
+                ) from error
 
     def read(self, runs: Sequence[Sequence[int]]) -> NDArray:
         rows = np.empty(sum(count for _, count in runs), self._dtype)

@@ -41,12 +41,13 @@ class Units:
             x, y = xyz[:, 0], xyz[:, 1]
             for projection in self._projections:
                 x, y = projection.transform(x, y)
-            if not (np.isfinite(x).all() and np.isfinite(y).all()):
+            lost = ~(np.isfinite(x) & np.isfinite(y))
+            if (lost & ~points.withheld).any():
                 raise InputError(
                     f"{tile.path} has points too far from the rest to project to one UTM zone; "
                     "remove them, or state the real units with --units"
                 )
-            xyz[:, 0], xyz[:, 1] = x, y
+            xyz[:, 0], xyz[:, 1] = np.where(lost, 0, x), np.where(lost, 0, y)
         return xyz
 
     def to_file(self, xy_metres: ArrayLike) -> np.ndarray:

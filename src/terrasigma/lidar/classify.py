@@ -56,6 +56,7 @@ class ClassifyResult:
     crs: str | None
     horizontal_units: str
     vertical_units: str
+    units_assumed: bool
     notes: tuple[str, ...]
 
 
@@ -136,6 +137,7 @@ def classify(
         resolved.crs_name,
         resolved.horizontal,
         resolved.vertical,
+        resolved.assumed,
         notes,
     )
 
@@ -175,7 +177,7 @@ def _resolve_model(model: str | Path | Model | None, heights: Sequence[float] | 
 
 
 def _kept_codes(tile: Tile, keep_classes: Iterable[int]) -> NDArray[np.bool_]:
-    codes = list(set(keep_classes))
+    codes = np.unique(list(keep_classes)).tolist()
     check_codes(codes)
     kept = np.zeros(N_CODES, bool)
     kept[codes] = True

@@ -100,16 +100,16 @@ def evaluate(
         scored = labelled[truth.classification] & ~(truth.withheld | truth.synthetic)
         if has_confidence:
             confidence = points.field("confidence")
-            # Such points kept their input class, which may well be the reference's own.
-            scored &= ~np.isnan(confidence)
-            confidence = confidence[scored]
+            if confidence.ndim > 1 or ((confidence < 0) | (confidence > 1)).any():
+                has_confidence = False
+                notes.append(f"{tile.path.name} has a confidence that is not from 0 to 1")
+            else:
+                # Such points kept their input class, which may well be the reference's own.
+                scored &= ~np.isnan(confidence)
         true_codes, codes = truth.classification[scored], points.classification[scored]
         pairs += uncertainty.confusion_matrix(true_codes, codes, N_CODES)
-        if has_confidence and ((confidence < 0) | (confidence > 1)).any():
-            has_confidence = False
-            notes.append(f"{tile.path.name} has confidences outside 0 to 1, which are not scored")
         if has_confidence:
-            levels = np.rint(confidence * np.float64(_LEVELS)).astype(np.intp)
+            levels = np.rint(confidence[scored] * np.float64(_LEVELS)).astype(np.intp)
             outcomes += np.bincount(2 * levels + is_right[true_codes, codes], None, len(outcomes))
         done += len(points)
         progress("Comparing", done, tile.point_count)

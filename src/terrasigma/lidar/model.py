@@ -7,6 +7,7 @@ from typing import Self
 
 from terrasigma.compiled.workers import SERIAL, Workers
 from terrasigma.errors import InputError
+from terrasigma.geometry.relief import OPENINGS
 from terrasigma.geometry.ticks import Cloud
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.lidar import features
@@ -21,7 +22,7 @@ BUILT_IN_PATH = Path(__file__).parent / "data" / "builtin.tsm"
 
 CONTEXT_METRES = 32
 """How far the network looks."""
-HALO_METRES = 96
+HALO_METRES = CONTEXT_METRES + OPENINGS[-1] + 1
 """The context, and the relief that it depends on. Nothing further away changes a result."""
 
 _KIND = "lidar-classifier"

@@ -85,6 +85,20 @@ class Scheme:
             *(PointClass(self.class_name(code), (code,)) for code in sorted(undefined)),
         )
 
+    def narrowed_by(self, codes: Iterable[int]) -> Self:
+        """The scheme for a tile with these codes: what it labels apart is not in its catch-all.
+
+        Otherwise nothing tells a catch-all such as `other` from the classes that it may be, and a
+        rare one, with a few exact labels, takes all of its points.
+        """
+        apart = {self.class_name(code) for code in codes if code not in self.partial}
+        partial = dict(self.partial)
+        for code in partial.keys() & {code for c in self.classes for code in c.codes}:
+            label, others = partial[code], apart - {self.class_name(code)}
+            names = label.names | others if label.negated else label.names - others
+            partial[code] = PartialLabel(names, label.negated)
+        return replace(self, partial=partial)
+
     def class_name(self, code: int) -> str:
         return next((c.name for c in self.classes if code in c.codes), f"class {code}")
 

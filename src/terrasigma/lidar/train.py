@@ -82,12 +82,14 @@ def train(
             data.add(tile.path.name, meanings, from_tile(tile, resolved))
             progress("Reading", done, len(tiles))
         data.split()
+        for survey in data.surveys:
+            survey.scheme = meanings.narrowed_by(survey.codes)
         model = _starting_model(data, meanings, base, seed)
         n_training = sum(s.n_labelled(model.class_names) for s in data.surveys)
         n_held_out = sum(s.n_labelled(model.class_names, held_out=True) for s in data.surveys)
         if not n_training:
             raise InputError("the labelled area is too small to train on; label more of the tiles")
-        notes += _untaught_classes(data, model)
+        notes += _untaught_classes(data, model) + _unused_labels(data, meanings, model)
         model = fit_weights(model, data, schedule, _VARIETY, progress)
         answers = held_out_answers(model, data, progress)
         where = f"held-out {data.square_side:g} m blocks of its training tiles"
@@ -136,10 +138,18 @@ def _untaught_classes(data: SurveySet, model: Model) -> list[str]:
     ]
 
 
+def _unused_labels(data: SurveySet, scheme: Scheme, model: Model) -> list[str]:
+    return [
+        f"code {code} ({label}) allows no class that the tiles label exactly, so it is not used"
+        for code, label in scheme.partial.items()
+        if any(code in survey.codes for survey in data.surveys)
+        and not any(map(label.allows, model.class_names))
+    ]
+
+
 def _starting_model(data: SurveySet, scheme: Scheme, base: Model | None, seed: int) -> Model:
     """A model of the classes that the tiles hold, with whatever `base` already knows of them."""
-    counts = sum((s.counts for s in data.surveys), np.zeros(2 * HELD_OUT, np.int64))
-    classes = scheme.classes_for(np.flatnonzero(counts.reshape(-1, N_CODES).sum(axis=0)))
+    classes = scheme.classes_for(code for survey in data.surveys for code in survey.codes)
     if len(classes) < 2:
         held = f"only {classes[0].name}" if classes else "no labelled points"
         raise InputError(

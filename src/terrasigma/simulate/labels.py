@@ -3,7 +3,6 @@
 OTHER = 1
 GROUND = 2
 LOW_VEGETATION = 3
-MEDIUM_VEGETATION = 4
 VEGETATION = 5  # Every plant, until its returns are split by height.
 BUILDING = 6
 LOW_NOISE = 7

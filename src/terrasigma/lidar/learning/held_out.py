@@ -78,6 +78,7 @@ def calibrate(answers: Answers, weights: NDArray | None = None) -> tuple[Calibra
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalibrationWarning)
         fitted = fit_calibration(answers.logits, answers.allowed, weights, groups=answers.squares)
+    # The exact category leaves out `NoGainWarning`: a check that ran and found nothing to fix.
     return fitted, [
         str(warning.message) for warning in caught if warning.category is CalibrationWarning
     ]

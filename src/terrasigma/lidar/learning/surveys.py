@@ -40,6 +40,10 @@ class Survey:
     anchors: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
     """A sample of the points not held out: x, y, label, and how many points each stands for."""
 
+    @property
+    def codes(self) -> list[int]:
+        return np.flatnonzero(self.counts.reshape(-1, N_CODES).sum(axis=0)).tolist()
+
     def allowed(self, names: Sequence[str], held_out: bool = False) -> NDArray[np.bool_]:
         """For each label, the classes it may be; none if it is on the other side of the split."""
         exact = self.scheme.allowed(names)
