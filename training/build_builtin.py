@@ -121,8 +121,7 @@ def calibrated(model: Model, folder: Path, progress: Progress) -> Model:
     blocks = answers_on(model, folder / "train", REAL, HELD_OUT_PERIOD, progress)
     surveys = answers_on(model, folder / "validation", CALIBRATION, 1, progress)
     both = Answers.joined([blocks, surveys])
-    # Within each half, every tile counts the same, whatever its size.
-    weights = [1 / np.bincount(a.survey)[a.survey] / len(set(a.survey)) for a in (blocks, surveys)]
+    weights = [np.full(len(half.allowed), 1 / len(half.allowed)) for half in (blocks, surveys)]
     calibration, reasons = calibrate(both, np.concatenate(weights))
     if reasons:
         raise SystemExit(reasons[0])
