@@ -1,0 +1,75 @@
+import json
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from terrasigma import InputError, classify_points, load_model
+from terrasigma.lidar.model import BUILT_IN_PATH
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_a_saved_model_is_the_same_model(tmp_path):
+    model = load_model()
+    model.save(tmp_path / "copy.tsm")
+    copy = load_model(tmp_path / "copy.tsm")
+    np.testing.assert_equal(copy.weights, model.weights)
+    assert replace(copy, name=model.name, weights=model.weights) == model
+
+
+def test_a_model_stored_in_format_1_gives_the_answers_it_gave_then():
+    """Users keep their models. Migrate old files in `load_model`; never regenerate these."""
+    then = np.load(STORED / "format-1-answers.npz")
+    now = classify_points(then["xyz"], *then["returns"], model=STORED / "format-1.tsm")
+    assert (now.classification == then["classification"]).mean() > 0.999
+    assert np.abs(now.confidence - then["confidence"]).mean() < 1e-4
+
+
+def edited(tmp_path, description=(), arrays=()):
+    with safe_open(BUILT_IN_PATH, "numpy") as file:
+        data = json.loads(file.metadata()["terrasigma"]) | dict(description)
+    path = tmp_path / "edited.tsm"
+    save_file(load_file(BUILT_IN_PATH) | dict(arrays), path, {"terrasigma": json.dumps(data)})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("description", "arrays", "cause"),
+    [
+        ({"format_version": 2}, {}, "upgrade terrasigma"),
+        ({"kind": "spectral"}, {}, "is a 'spectral' model"),
+        ({"features": "next"}, {}, "features that this version lacks"),
+        ({"required_fields": ["red"]}, {}, "features that this version lacks"),
+        ({"classes": [{"name": "a", "codes": [1], "heights": []}]}, {}, "do not fit"),
+        ({"classes": 3}, {}, "cannot be used"),
+        ({"architecture": {"channels": [32]}}, {}, "channels for 4 levels"),
+        ({"calibration": {"temperature": -1}}, {}, "temperature"),
+        ({}, {"head.bias": np.zeros(16, np.float32)}, "do not fit"),
+        ({}, {"head.bias": np.full(48, np.nan, np.float32)}, "finite"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused(tmp_path, description, arrays, cause):
+    with pytest.raises(InputError, match=cause):
+        load_model(edited(tmp_path, description, arrays))
+
+
+class LeavesAMark:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_other_files_are_refused_and_no_code_runs(tmp_path):
+    mark, path = tmp_path / "mark", tmp_path / "model.tsm"
+    for data in (pickle.dumps(LeavesAMark(mark)), b"", BUILT_IN_PATH.read_bytes()[:-9]):
+        path.write_bytes(data)
+        with pytest.raises(InputError, match="not a terrasigma model, or is damaged"):
+            load_model(path)
+    assert not mark.exists()
