@@ -34,7 +34,7 @@ RUN = RunFacts(
 )
 
 
-def cloud(xyz, code=2, confidence=0.9, aleatoric=0.2, epistemic=0.01):
+def cloud(xyz, code=2, confidence=0.9, aleatoric=0.2, epistemic=0.001):
     xyz = np.reshape(xyz, (-1, 3)) + CORNER
     fields = (np.full(len(xyz), f, np.float32) for f in (confidence, aleatoric, epistemic))
     return ClassifiedPoints(xyz, np.full(len(xyz), code, np.uint8), *fields)

@@ -10,8 +10,8 @@ from terrasigma.report.points import ClassifiedPoints
 
 MAX_PLACES = 8
 LEAST_SURE_AREA = 0.05
-# Disagreement is usually far the smaller part of the doubt, so this much of it already stands out.
-UNFAMILIAR_FROM = 0.25
+# Heads on one trunk disagree little, about 0.3% of the doubt on familiar data, so this stands out.
+UNFAMILIAR_FROM = 0.01
 
 
 @dataclass(frozen=True)
