@@ -64,7 +64,9 @@ class Pyramid:
         self._used = [1] * n_levels
         # Untouched pages cost nothing, so a generous guess saves copying as the tables grow.
         self._moments = np.zeros((n_expected, N_MOMENTS), np.int64)
-        self._children = [np.zeros((n_expected >> k if k else 0, 8), np.int32) for k in range(n_levels)]
+        self._children = [
+            np.zeros((n_expected >> k if k else 0, 8), np.int32) for k in range(n_levels)
+        ]
 
     def add(self, cloud: Cloud) -> None:
         voxel = np.empty(len(cloud), np.int32)
