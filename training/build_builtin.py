@@ -56,17 +56,18 @@ REAL = [
     ("nl-ahn3-delft-*", AHN, 0.08),
     ("nl-ahn?-amsterdam-*", AHN, 0.05),
     ("nl-ahn4-corridor-*", AHN, 0.04),
-    ("nl-ahn3-afsluitdijk*", SLUICES, 0.025),
+    ("nl-ahn3-afsluitdijk*", SLUICES, 0.01),
     ("de-nrw-*", NRW, 0.01),
 ]
-# Landscape, number of scenes, and share of the training crops.
+# Landscape, number of scenes, and share of the training crops. More water, with waves and evenly
+# thinned land, lifts water a little but turns some roofs without walls into ground.
 SIMULATED = [
     ("suburb", 110, 0.14),
     ("forest", 110, 0.13),
     ("town", 50, 0.04),
     ("industrial", 30, 0.03),
     ("corridor", 50, 0.05),
-    ("river", 120, 0.07),
+    ("river", 80, 0.05),
     ("farmland", 30, 0.03),
 ]
 # Surveys whose labels can be trusted. Their class 1 is whatever the vendor did not look at.

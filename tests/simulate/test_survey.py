@@ -76,9 +76,7 @@ def test_labels_agree_with_heights_above_the_terrain():
         assert low - 1e-6 <= heights.min() <= heights.max() <= high + 1e-6, label
     is_last = survey.return_number == survey.number_of_returns
     assert is_last[np.isin(survey.classification, [2, 9])].all()
-    water = survey.xyz[survey.classification == 9]
-    assert 0 < water[:, 2].std() < 0.1
-    assert abs(np.polyfit(water[:, 0], water[:, 2], 1)[0]) < 1e-3
+    assert np.ptp(survey.xyz[survey.classification == 9, 2]) < 1e-6
 
 
 def test_a_gable_roof_has_its_pitch():

@@ -51,7 +51,7 @@ def draw_sensor(rng: np.random.Generator) -> Sensor:
         misalignment=0.01 * 6 ** rng.random(),
         strips=int(rng.integers(1, 4)),
         is_zigzag=rng.random() < 0.45,
-        water_response=0.06 * 12 ** rng.random(),
+        water_response=0.03 * 20 ** rng.random(),
         noise=0.0 if rng.random() < 0.5 else 30 ** rng.random(),
     )
 

@@ -343,11 +343,7 @@ def _river(scene: Scene) -> None:
     if is_lake:
         course, width = course.at(0, -scene.size * scene.between(0.2, 0.8)), 1.6 * scene.size
     rivers.river(
-        scene,
-        course,
-        width,
-        bridged=not is_lake and scene.chance(0.8),
-        dry=not is_lake and scene.chance(0.4),
+        scene, course, width, bridged=not is_lake and scene.chance(0.8), dry=scene.chance(0.4)
     )
     if scene.chance(0.4):
         _residential_streets(scene, [course.at(0, width / 2 + 42)], 18, 24)

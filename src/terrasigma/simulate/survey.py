@@ -67,8 +67,6 @@ def scan(scene: Scene, sensor: airborne.Sensor, density: float, rng: np.random.G
     is_lost = classes == labels.WATER
     ruffled = scene.terrain.sample(scene.terrain.noise(12), plan[is_lost])
     response = sensor.water_response * directions[is_lost, 2] ** 20 * np.exp(0.7 * ruffled)
-    waves = scene.terrain.noise(scene.between(1, 3)) * scene.log_between(0.003, 0.08)
-    xyz[is_lost, 2] += scene.terrain.sample(waves, plan[is_lost])
     is_lost[is_lost] = rng.random(len(response)) > response
     # Water ends a pulse, so losing its echo leaves the earlier ones' numbers as they are.
     counts = echoes.number_of_returns - np.isin(echoes.ray, echoes.ray[is_lost])

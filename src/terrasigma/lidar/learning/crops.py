@@ -92,15 +92,12 @@ class CropSampler:
         centre = anchor + random.uniform(-0.5, 0.5, 2) * half
         block = Block(grid, grid.cell_at(centre - half), grid.cell_at(centre + half), 0)
         kept = min(kept, 4 * _MAX_POINTS / block.count())
-        clouds, labels, evenly = [], [], random.random() < 0.7
+        clouds, labels = [], []
         middle = np.rint((centre - block.corner) * TICKS_PER_METRE).astype(np.int32)
         for piece in block.pieces():
             x, y = (np.abs(piece.cloud[:, axis] - middle[axis]) for axis in range(2))
             inside = np.flatnonzero(np.maximum(x, y) < int(half * TICKS_PER_METRE))
-            if kept < 1:
-                # Scanners space their pulses evenly. Ragged gaps are a sign of water.
-                chance = np.arange(len(inside)) * kept % 1 if evenly else random.random(len(inside))
-                inside = inside[chance < kept]
+            inside = inside[random.random(len(inside), np.float32) < kept] if kept < 1 else inside
             clouds.append(piece.cloud.take(inside, axis=0))
             labels.append(self._data.labels.read(piece.runs).take(inside))
         cloud = np.concatenate(clouds)
