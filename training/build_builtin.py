@@ -93,7 +93,7 @@ def add_real(data: SurveySet, folder: Path, rows: Rows) -> None:
         if not paths:
             raise SystemExit(f"{folder} has no {pattern}; docs/model.md lists the data")
         for path in paths:
-            data.add(path.name, scheme, from_tile(open_tile(path)), share / len(paths))
+            data.add(scheme, from_tile(open_tile(path)), share / len(paths))
 
 
 def add_simulated(data: SurveySet, progress: Progress) -> None:
@@ -105,9 +105,9 @@ def add_simulated(data: SurveySet, progress: Progress) -> None:
     )
     # Grass a few centimetres tall is ground in every real survey.
     scheme = replace(ASPRS, near_ground=LIDAR_HD.near_ground)
-    for done, ((landscape, weight), s) in enumerate(zip(scenes, surveys, strict=True), 1):
+    for done, ((_, weight), s) in enumerate(zip(scenes, surveys, strict=True), 1):
         chunks = from_arrays(s.xyz, s.return_number, s.number_of_returns, s.classification)
-        data.add(landscape, scheme, chunks, weight)
+        data.add(scheme, chunks, weight)
         progress("Simulating", done, len(scenes))
 
 

@@ -48,7 +48,7 @@ def test_from_the_built_in_model_one_step_already_knows_the_classes_by_name(tmp_
 def test_labels_in_held_out_blocks_never_reach_the_weights(tmp_path):
     scene = survey()
     with SurveySet() as data:
-        data.add("", load_scheme("asprs"), from_arrays(scene.xyz + CORNER, codes=own_codes(scene)))
+        data.add(load_scheme("asprs"), from_arrays(scene.xyz + CORNER, codes=own_codes(scene)))
         data.split()
         # Far enough inside the squares that saving at a millimetre cannot move a point out.
         corners = [data.squares(scene.xyz[:, :2] + CORNER[:2] + d) % 7 == 0 for d in (-0.1, 0.1)]
@@ -88,7 +88,7 @@ def test_a_thinned_ground_does_not_teach_that_ground_is_not_ground():
     xyz = np.column_stack([xy, 0.5 * xy[:, 0] + 3 * (kind == 2)])
     names = ["ground", "vegetation", "other"]
     with SurveySet() as data:
-        data.add("", load_scheme("ground-only"), from_arrays(xyz, codes=np.where(kind == 0, 2, 1)))
+        data.add(load_scheme("ground-only"), from_arrays(xyz, codes=np.where(kind == 0, 2, 1)))
         data.split(period=None)
         [found] = data.surveys
         assert found.counts[[2, 1, 1 + NEAR_GROUND]].tolist() == [3000] * 3

@@ -61,8 +61,8 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join([first.ljust(widths[0]), *cells])
 
 
-def figure(value: float, style: str = ".3f") -> str:
-    return "-" if math.isnan(value) else format(value, style)
+def figure(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.3f}"
 
 
 def _plain(value: Any) -> Any:

@@ -104,9 +104,8 @@ class Scheme:
 
     def allowed(self, names: Sequence[str]) -> NDArray[np.bool_]:
         """For each code, which of the named classes it may be. No class means no label."""
-        table = np.zeros((N_CODES, len(names)), bool)
-        for code in set(range(N_CODES)) - self.unlabelled - self.synthetic:
-            table[code] = np.equal(names, self.class_name(code))
+        table = np.equal([[self.class_name(code)] for code in range(N_CODES)], names)
+        table[[*self.unlabelled, *self.synthetic]] = False
         for code, label in self.partial.items():
             table[code] = [label.allows(name) for name in names]
         return table

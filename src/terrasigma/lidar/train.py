@@ -79,7 +79,7 @@ def train(
     schedule = Schedule(steps or settings.steps, settings.learning_rate, seed=seed)
     with SurveySet(output.parent) as data:
         for done, (tile, resolved) in enumerate(tiles, 1):
-            data.add(tile.path.name, meanings, from_tile(tile, resolved))
+            data.add(meanings, from_tile(tile, resolved))
             progress("Reading", done, len(tiles))
         data.split()
         for survey in data.surveys:
@@ -155,9 +155,9 @@ def _starting_model(data: SurveySet, scheme: Scheme, base: Model | None, seed: i
         raise InputError(
             f"the tiles hold {held}; training needs two classes or more (see --scheme)"
         )
+    fresh = untrained_model(classes, seed, base.architecture if base else None)
     if base is None:
-        return untrained_model(classes, seed)
-    fresh = untrained_model(classes, seed, base.architecture)
+        return fresh
     weights = dict(base.weights)
     for layer in ("output.weight", "output.bias"):
         weights[layer] = fresh.weights[layer] * np.float32(0.1)

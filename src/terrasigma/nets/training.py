@@ -20,7 +20,7 @@ Batch = TypeVar("Batch")
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW, with a learning rate that warms up and then falls to zero along a cosine."""
+    """Muon for matrices and AdamW for the rest; the rate warms up, then falls along a cosine."""
 
     steps: int
     learning_rate: float = 0.004
@@ -39,8 +39,8 @@ def fit(
     loss_of: Callable[[Batch], Tensor],
     schedule: Schedule,
     progress: Progress = silent,
-) -> list[float]:
-    """Minimise `loss_of(draw(random))` and return each step's loss.
+) -> None:
+    """Minimise `loss_of(draw(random))`.
 
     A step's batches are drawn and differentiated on separate threads, which keeps cores busier
     than splitting small matrices does. Each batch has its own seed, so runs repeat exactly.
@@ -55,12 +55,10 @@ def fit(
         loss = loss_of(batch) / per_step
         return loss.item(), torch.autograd.grad(loss, parameters)
 
-    losses = []
     with _single_threaded_torch(), ThreadPoolExecutor(threads) as pool:
         for step in range(schedule.steps):
             parts, gradients = zip(*pool.map(differentiate, islice(batches, per_step)), strict=True)
-            losses.append(sum(parts))
-            if not np.isfinite(losses[-1]):
+            if not np.isfinite(sum(parts)):
                 raise TerrasigmaError(f"training diverged at step {step}; try another seed")
             for parameter, *shares in zip(parameters, *gradients, strict=True):
                 parameter.grad = torch.stack(shares).sum(0)
@@ -69,7 +67,6 @@ def fit(
                 optimiser.param_groups[0]["lr"] = schedule.rate(step)
                 optimiser.step()
             progress("Training", step + 1, schedule.steps)
-    return losses
 
 
 def _optimisers(parameters: Sequence[Tensor], decay: float) -> list[torch.optim.Optimizer]:

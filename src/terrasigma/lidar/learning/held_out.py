@@ -26,7 +26,6 @@ class Answers:
     logits: NDArray[np.float32]
     allowed: NDArray[np.bool_]
     squares: NDArray[np.int64]
-    survey: NDArray[np.int64]
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -34,7 +33,6 @@ class Answers:
             np.concatenate([part.logits for part in parts], axis=1),
             np.concatenate([part.allowed for part in parts]),
             np.concatenate([part.squares for part in parts]),
-            np.concatenate([part.survey for part in parts]),
         )
 
 
@@ -42,10 +40,10 @@ def held_out_answers(model: Model, data: SurveySet, progress: Progress = silent)
     names, n_members = model.class_names, model.architecture.n_members
     stride = 1 + sum(s.n_labelled(names, held_out=True) for s in data.surveys) // _SAMPLE_POINTS
     total, done = sum(survey.grid.n_points for survey in data.surveys), 0
-    no_logits, no_numbers = np.empty((n_members, 0, len(names)), np.float32), np.empty(0, np.int64)
-    parts = [Answers(no_logits, np.empty((0, len(names)), bool), no_numbers, no_numbers)]
+    no_logits = np.empty((n_members, 0, len(names)), np.float32)
+    parts = [Answers(no_logits, np.empty((0, len(names)), bool), np.empty(0, np.int64))]
     with Workers() as workers:
-        for index, survey in enumerate(data.surveys):
+        for survey in data.surveys:
             table = survey.allowed(names, held_out=True)
             for low, high in survey.grid.plan():
                 block = Block(survey.grid, low, high, HALO_METRES)
@@ -53,9 +51,7 @@ def held_out_answers(model: Model, data: SurveySet, progress: Progress = silent)
                 if len(cloud):
                     logits = model.predictor(block, workers)(cloud)
                     squares = data.squares(block.corner + cloud[:, :2] * TICK)
-                    parts.append(
-                        Answers(logits, table[labels], squares, np.full(len(cloud), index))
-                    )
+                    parts.append(Answers(logits, table[labels], squares))
                 done += block.count()
                 progress("Calibrating", done, total)
     return Answers.joined(parts)

@@ -30,7 +30,6 @@ _ANCHORS_PER_LABEL = 256
 
 @dataclass
 class Survey:
-    name: str
     scheme: Scheme
     grid: BlockGrid
     weight: float | None
@@ -70,10 +69,8 @@ class SurveySet(ExitStack):
         self._labelled_places = [np.empty((0, 2))]
         self.square_side = _SQUARE_SIDES[0]
 
-    def add(
-        self, name: str, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None
-    ) -> None:
-        survey = Survey(name, scheme, BlockGrid(self._points), weight)
+    def add(self, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None) -> None:
+        survey = Survey(scheme, BlockGrid(self._points), weight)
         for chunk in chunks:
             usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
             stored = survey.grid.add(chunk.xyz, chunk.tags, usable)
