@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from terrasigma.errors import MissingExtraError
 
-_PACKAGE_NAMES = {"torch": "PyTorch", "sklearn": "scikit-learn"}
+_PACKAGE_NAMES = {"torch": "PyTorch"}
 
 
 def require_extra(extra: str, modules: tuple[str, ...], user: str) -> None:

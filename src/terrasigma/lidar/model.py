@@ -128,10 +128,7 @@ def load_model(source: str | Path | None = None) -> Model:
             raise ValueError("it needs a learner that this version lacks; upgrade terrasigma")
         cost = data["cost"]
         return Model(
-            tuple(
-                PointClass(c["name"], tuple(c["codes"]), tuple(c["heights"]))
-                for c in data["classes"]
-            ),
+            tuple(map(PointClass.from_dict, data["classes"])),
             _LEARNERS[data["learner"]].from_stored(data["learner"], data["settings"], arrays),
             Calibration.from_dict(data["calibration"]),
             Conformal.from_dict(data["conformal"]) if data["conformal"] else None,

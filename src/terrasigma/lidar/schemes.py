@@ -37,6 +37,10 @@ class PointClass:
                 f"{len(self.codes) - 1} rising height(s), not {list(self.heights)}"
             )
 
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["name"], tuple(stored["codes"]), tuple(stored["heights"]))
+
     def code_names(self) -> dict[int, str]:
         bands = _BAND_NAMES.get(len(self.codes))
         return {
@@ -140,6 +144,22 @@ class Scheme:
         """For scoring a model trained under `other`, whose classes may be finer."""
         return replace(self, part_of={**other.part_of, **self.part_of})
 
+    def to_table(self) -> dict[str, Any]:
+        """As its TOML file would read."""
+        return {
+            "classes": {
+                c.name: {"codes": list(c.codes), "heights": list(c.heights)} for c in self.classes
+            },
+            "partial": {
+                str(code): {"not" if label.negated else "any": sorted(label.names)}
+                for code, label in self.partial.items()
+            },
+            "unlabelled": sorted(self.unlabelled),
+            "synthetic": sorted(self.synthetic),
+            "near_ground": self.near_ground,
+            "part_of": dict(self.part_of),
+        }
+
 
 def load_scheme(source: str | Path | Scheme) -> Scheme:
     """A built-in scheme by name, or a TOML file."""
@@ -148,7 +168,7 @@ def load_scheme(source: str | Path | Scheme) -> Scheme:
     built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
     try:
         text = built_in.get(str(source).lower(), Path(source)).read_text(encoding="utf-8-sig")
-        return _parse(tomllib.loads(text))
+        return scheme_from_table(tomllib.loads(text))
     except OSError as error:
         raise InputError(
             f"scheme {source} cannot be read ({error.strerror}); "
@@ -158,7 +178,7 @@ def load_scheme(source: str | Path | Scheme) -> Scheme:
         raise InputError(f"scheme {source} is not valid: {error}") from error
 
 
-def _parse(data: dict[str, Any]) -> Scheme:
+def scheme_from_table(data: dict[str, Any]) -> Scheme:
     kinds = {"classes": dict, "partial": dict, "unlabelled": list, "synthetic": list}
     _check_table(data, {**kinds, "near_ground": int | float, "part_of": dict}, "the file")
     classes = tuple(_parse_class(*item) for item in data.get("classes", {}).items())

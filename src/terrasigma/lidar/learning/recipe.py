@@ -70,7 +70,7 @@ class Recipe:
         if kind in CLASSICAL_KINDS:
             if start_from is not None:
                 raise InputError(f"--learner {kind} cannot start from a model; leave out --from")
-            require_extra("classical", ("sklearn", *RUNTIME_MODULES), f"--learner {kind}")
+            require_extra("classical", RUNTIME_MODULES, f"--learner {kind}")
             return cls(kind, None, steps or _CLASSICAL_CROPS, seed)
         base = None if start_from is None else load_model(start_from)
         if base and not isinstance(base.learner, Network):

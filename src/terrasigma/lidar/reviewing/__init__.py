@@ -1,0 +1,1 @@
+"""Verdicts on an audit's findings, and the page on which they are given."""
