@@ -91,3 +91,23 @@ ALEATORIC = Ramp(
 _COOL = ("#f1f0ec", "#e2e1ee", "#b7b3e6", "#8073d1", "#5238a8", "#26125e")
 EPISTEMIC = Ramp(_COOL, 0.1, {0: "0", 0.01: "0.01", 0.04: "0.04", 0.1: "0.1+"})
 UNFAMILIAR = Ramp(_COOL, 1, {0: "0", 0.05: "5%", 0.25: "25%", 0.5: "50%", 1: "all"})
+
+
+@dataclass(frozen=True)
+class RankBand:
+    """How findings from rank `first` to `last` are drawn on a map."""
+
+    label: str
+    first: int
+    last: int
+    colour: str
+    millimetres: float
+    """The width of a dot."""
+
+
+RANK_BANDS = (
+    RankBand("Worst 10", 1, 10, _WARM[3], 3.6),
+    RankBand("11 to 100", 11, 100, _WARM[2], 2.6),
+    RankBand("101 to 1,000", 101, 1000, _WARM[1], 1.8),
+    RankBand("The rest", 1001, 2**31 - 1, "#8d99a4", 1.2),
+)
