@@ -1,14 +1,10 @@
-import base64
-import io
 import re
-import shutil
 import tracemalloc
 from dataclasses import replace
-from html import unescape
 
 import numpy as np
 import pytest
-from PIL import Image, ImageColor
+from report_pages import MARKUP, check_in_chromium, image, rgba, table, text
 
 from terrasigma.errors import InputError
 from terrasigma.report import colours, page
@@ -18,7 +14,6 @@ from terrasigma.report.familiarity import SuggestedPatch
 pytestmark = pytest.mark.filterwarnings("error")
 
 CORNER = np.array([500_000.0, 7_600_000.0, 0.0])
-MARKUP = '</title><b id="injected">A & "B"</b>{{ 7 * 7 }}'
 RUN = RunFacts(
     input_name="tile.laz",
     output_name="out.laz",
@@ -61,27 +56,8 @@ def render(chunks, **facts):
     return render_classification(replace(RUN, **facts), lambda: iter(chunks))
 
 
-def text(html):
-    return " ".join(unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", " ", html)).split())
-
-
-def table(html, name):
-    body = re.search(rf'(?s)<section id="{name}">.*?<tbody>(.*?)</tbody>', html)[1]
-    rows = re.findall(r"(?s)<tr.*?</tr>", body)
-    return [[text(cell) for cell in re.findall(r"(?s)<t[dh].*?</t[dh]>", row)] for row in rows]
-
-
-def image(html, description):
-    data = re.search(rf'base64,([^"]*)" alt="{description}"', html)[1]
-    return np.array(Image.open(io.BytesIO(base64.b64decode(data))).convert("RGBA"))
-
-
 def at(picture, east, north):
     return tuple(picture[int((1 - north / 100) * len(picture)), int(east / 100 * len(picture))])
-
-
-def rgba(colour):
-    return ImageColor.getcolor(colour, "RGBA")
 
 
 def test_the_page_opens_on_the_answer(scene):
@@ -287,26 +263,5 @@ def test_mismatched_fields_are_refused(scene):
 
 
 def test_in_a_browser(scene, tmp_path):
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    playwright = pytest.importorskip("playwright.sync_api")
-    path = tmp_path / "report.html"
     html = render(scene, input_name="long_name_" * 20, class_names={6: MARKUP}, patches=(PATCH,))
-    path.write_text(html, encoding="utf-8")
-    requests, problems = [], []
-    with playwright.sync_playwright() as driver:
-        tab = driver.chromium.launch(executable_path=chromium).new_page(offline=True)
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.on("console", lambda message: problems.append(message.text))
-        tab.on("pageerror", lambda error: problems.append(error))
-        tab.goto(path.as_uri())
-        widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 7
-        assert all(widths)
-        assert not tab.locator("#injected").count()
-        for width in (1280, 780, 360):
-            tab.set_viewport_size({"width": width, "height": 800})
-            assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert not problems
+    check_in_chromium(html, tmp_path, n_images=7)

@@ -42,6 +42,11 @@ def class_colours(names: Mapping[int, str]) -> dict[int, str]:
     return colours
 
 
+def faded(colour: str) -> str:
+    """Nearer to white, for what is only context."""
+    return "#" + bytes(round(0.62 * c + 0.38 * 255) for c in ImageColor.getrgb(colour)).hex()
+
+
 @dataclass(frozen=True)
 class Ramp:
     """Colours for values from 0 to `top`, on a square-root scale, since most doubt is slight.

@@ -41,6 +41,13 @@ def distance(metres: float) -> str:
     return f"{float(f'{value:.3g}'):,g}\u00a0{unit}"
 
 
+def duration(minutes: float) -> str:
+    if minutes < 1:
+        return f"{minutes * 60:.0f}\u00a0s"
+    value, unit = (minutes / 60, "h") if minutes >= 60 else (minutes, "min")
+    return f"{float(f'{value:.2g}'):,g}\u00a0{unit}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -50,5 +57,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, estimate=estimate, percent=percent, distance=distance)
+    environment.filters.update(
+        number=number, estimate=estimate, percent=percent, distance=distance, duration=duration
+    )
     return environment

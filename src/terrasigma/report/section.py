@@ -15,11 +15,10 @@ from terrasigma.report.images import png
 from terrasigma.report.maps import by_code
 from terrasigma.report.places import Place
 from terrasigma.report.points import ClassifiedPoints
+from terrasigma.report.scatter import STRAY_METRES, near_the_rest, padded, paint_dots
 
 MAX_POINTS = 50_000
 IMAGE_WIDTH = 1500
-# Lone points this far above or below the rest would flatten the picture.
-STRAY_METRES = 50.0
 HEADINGS = (
     "west to east",
     "south-west to north-east",
@@ -92,11 +91,11 @@ class SectionSample:
     def draw(self, colours: Mapping[int, str]) -> Section | None:
         if not self._seen:
             return None
-        shown = _near_the_rest(self._kept[1], max(STRAY_METRES, self._strip.length / 2))
+        shown = near_the_rest(self._kept[1], max(STRAY_METRES, self._strip.length / 2))
         along, z, codes, confidence, _ = self._kept[:, shown]
         codes = codes.astype(np.uint8)
-        left, right = _padded(min(along.min(), 0), max(along.max(), 0), 0.015, 10.0)
-        low, high = _padded(z.min(), z.max(), 0.08, (right - left) / 6)
+        left, right = padded(min(along.min(), 0), max(along.max(), 0), 0.015, 10.0)
+        low, high = padded(z.min(), z.max(), 0.08, (right - left) / 6)
         true_height = round(IMAGE_WIDTH * (high - low) / (right - left))
         height = min(true_height, IMAGE_WIDTH * 2 // 5)
         rows = ((high - z) / (high - low) * height).astype(np.intp)
@@ -120,27 +119,12 @@ class SectionSample:
         )
 
 
-def _near_the_rest(z: np.ndarray, reach: float) -> np.ndarray:
-    trim = min(2 + len(z) // 500, (len(z) - 1) // 2)
-    low, high = np.sort(z)[[trim, -1 - trim]]
-    return (z >= low - reach) & (z <= high + reach)
-
-
-def _padded(low: float, high: float, margin: float, at_least: float) -> tuple[float, float]:
-    half = max((high - low) * (0.5 + margin), at_least / 2)
-    return (low + high) / 2 - half, (low + high) / 2 + half
-
-
 def _dots(rows: np.ndarray, columns: np.ndarray, doubt: np.ndarray, height: int) -> np.ndarray:
     """The point seen in each pixel, or -1. The least sure is drawn on top."""
     radius = 6 if len(rows) < 500 else 3 if len(rows) < 8000 else 2
-    down, across = np.mgrid[-radius : radius + 1, -radius : radius + 1]
-    disc = np.hypot(down, across) < radius + 0.4
     order = np.argsort(doubt, kind="stable")
-    pixels = np.clip(rows[order, None] + down[disc], 0, height - 1) * IMAGE_WIDTH
-    pixels += np.clip(columns[order, None] + across[disc], 0, IMAGE_WIDTH - 1)
     owner = np.full((height, IMAGE_WIDTH), -1)
-    owner.put(pixels, order.repeat(disc.sum()))
+    paint_dots(owner, rows[order], columns[order], order, radius)
     return owner
 
 

@@ -1,0 +1,53 @@
+"""The page for an audited delivery."""
+
+import math
+from collections.abc import Sequence
+
+from terrasigma.report import colours, page
+from terrasigma.report.audit_facts import AuditFacts, CodeSummary, Excerpt
+from terrasigma.report.finding import Finding
+from terrasigma.report.finding_views import RIM_COLOUR, draw_views
+from terrasigma.report.findings_map import draw_map
+from terrasigma.report.review_time import SECONDS_PER_FINDING, ReviewTime
+
+N_LISTED, N_TILES = 18, 20
+"""How many findings follow those that are drawn, and how many tiles have a row."""
+
+
+def render_audit(
+    facts: AuditFacts, findings: Sequence[Finding], excerpts: Sequence[Excerpt]
+) -> str:
+    """One self-contained HTML page. `findings` are by rank, and `excerpts` show the first."""
+    overall = CodeSummary(
+        -1,
+        "All classes",
+        sum(code.points for code in facts.codes),
+        sum(code.assessed for code in facts.codes),
+        sum(code.expected_errors for code in facts.codes),
+        sum(code.in_findings for code in facts.codes),
+    )
+    error_share = overall.expected_errors / overall.assessed if overall.assessed else math.nan
+    names = {code.code: code.name for code in facts.codes}
+    palette = colours.class_colours(names)
+    drawn = [
+        (finding, draw_views(excerpt, finding.bearing, palette))
+        for finding, excerpt in zip(findings, excerpts, strict=False)
+    ]
+    worst_first = sorted(facts.tiles, key=lambda tile: (-tile.expected_errors, tile.name))
+    return page.render(
+        "audit.html",
+        facts=facts,
+        overall=overall,
+        error_share=error_share,
+        names=names,
+        palette=palette,
+        rim_colour=RIM_COLOUR,
+        n_findings=len(findings),
+        map=draw_map(facts.tiles, findings),
+        drawn=drawn,
+        listed=findings[len(drawn) : len(drawn) + N_LISTED],
+        review=ReviewTime(findings, error_share),
+        seconds_per_finding=SECONDS_PER_FINDING,
+        worst_tiles=worst_first[:N_TILES],
+        hashes="\n".join(f"{tile.sha256}  {tile.name}" for tile in facts.tiles),
+    )

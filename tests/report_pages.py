@@ -1,0 +1,57 @@
+"""Read a report's words, tables and pictures, and open it in Chromium."""
+
+import base64
+import io
+import re
+import shutil
+from html import unescape
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+
+MARKUP = '</title><b id="injected">A & "B"</b>{{ 7 * 7 }}'
+
+
+def text(html):
+    return " ".join(unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", " ", html)).split())
+
+
+def table(html, name):
+    body = re.search(rf'(?s)<section id="{name}">.*?<tbody>(.*?)</tbody>', html)[1]
+    rows = re.findall(r"(?s)<tr.*?</tr>", body)
+    return [[text(cell) for cell in re.findall(r"(?s)<t[dh].*?</t[dh]>", row)] for row in rows]
+
+
+def image(html, description):
+    data = re.search(rf'base64,([^"]*)" alt="{description}"', html)[1]
+    return np.array(Image.open(io.BytesIO(base64.b64decode(data))).convert("RGBA"))
+
+
+def rgba(colour):
+    return ImageColor.getcolor(colour, "RGBA")
+
+
+def check_in_chromium(html, folder, n_images):
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = folder / "report.html"
+    path.write_text(html, encoding="utf-8")
+    requests, problems = [], []
+    with playwright.sync_playwright() as driver:
+        tab = driver.chromium.launch(executable_path=chromium).new_page(offline=True)
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.on("console", lambda message: problems.append(message.text))
+        tab.on("pageerror", lambda error: problems.append(error))
+        tab.goto(path.as_uri())
+        widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) == n_images
+        assert all(widths)
+        assert not tab.locator("#injected").count()
+        for width in (1280, 780, 360):
+            tab.set_viewport_size({"width": width, "height": 800})
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert not problems
