@@ -26,6 +26,7 @@ from terrasigma.io.las_header import (
     WKT_BIT,
     Evlr,
     Header,
+    Key,
     Vlr,
 )
 from terrasigma.io.outputs import whole_file
@@ -108,9 +109,11 @@ def rewrite_tile(
     path = Path(path)
     check_tile_output(tile, path)
     plan = _plan_rows(tile, fields, stale)
-    header = _with_descriptors(tile.header, plan.descriptors)
+    header = _without(tile.header, lambda key: key == LASZIP or key[0] == "copc")
+    if fields or plan.record_length != tile.record_length:
+        header = _with_descriptors(header, plan.descriptors)
     if excerpt:
-        header = replace(header, evlrs=tuple(r for r in header.evlrs if r.key != _SPATIAL_INDEX))
+        header = _without(header, lambda key: key == _SPATIAL_INDEX)
     count = None if excerpt else tile.point_count
     with _las_file(path, header, plan.record_length, count, tile.path) as append:
         yield TileWriter(tile, path, plan, append)
@@ -224,25 +227,21 @@ def _copy_columns(source: np.ndarray, rows: np.ndarray, at: int) -> None:
         rows[:, at : at + width].view(f"V{width}")[:] = source.view(f"V{width}")
 
 
-def _with_descriptors(header: Header, descriptors: bytes) -> Header:
-    """Leave one extra-bytes VLR, where the first was, and nothing about the old compression."""
-
-    def survives(record: Vlr | Evlr) -> bool:
-        return record.key not in (LASZIP, EXTRA_BYTES) and record.key[0] != "copc"
-
-    vlrs = list(header.vlrs)
-    if not any(vlr.key == EXTRA_BYTES for vlr in vlrs):
-        vlrs.append(Vlr.new(EXTRA_BYTES, b"", "Extra bytes"))
-    first = next(vlr for vlr in vlrs if vlr.key == EXTRA_BYTES)
+def _without(header: Header, is_dropped: Callable[[Key], bool]) -> Header:
     return replace(
         header,
-        vlrs=tuple(
-            replace(vlr, data=descriptors) if vlr is first else vlr
-            for vlr in vlrs
-            if survives(vlr) or (vlr is first and descriptors)
-        ),
-        evlrs=tuple(filter(survives, header.evlrs)),
+        vlrs=tuple(vlr for vlr in header.vlrs if not is_dropped(vlr.key)),
+        evlrs=tuple(evlr for evlr in header.evlrs if not is_dropped(evlr.key)),
     )
+
+
+def _with_descriptors(header: Header, descriptors: bytes) -> Header:
+    """Leave one extra-bytes VLR, where the first was."""
+    vlrs = [*header.vlrs, Vlr.new(EXTRA_BYTES, b"", "Extra bytes")]
+    at = [vlr.key for vlr in vlrs].index(EXTRA_BYTES)
+    only = (replace(vlrs[at], data=descriptors),) if descriptors else ()
+    rest = _without(header, lambda key: key == EXTRA_BYTES)
+    return replace(rest, vlrs=(*rest.vlrs[:at], *only, *rest.vlrs[at:]))
 
 
 @contextmanager
