@@ -1,0 +1,60 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import show
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.review import ReviewResult
+
+
+def review(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")],
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Open the blind sample that `accept` drew.")
+    ] = False,
+    reviewer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Stored with each verdict. Default: your login name."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default=False, help="Default: a free one.")
+    ] = 0,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Print the address without opening it.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Judge an audit's findings, or its blind sample, in the browser."""
+
+    def announce(url: str) -> None:
+        text = f"Reviewing at {url}\nEach verdict is stored at once. Press Ctrl-C to stop."
+        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    result = terrasigma.review(
+        folder,
+        port=port,
+        reviewer=reviewer,
+        sample=sample,
+        browser=not no_browser,
+        on_ready=announce,
+    )
+    show(result, describe(result), as_json)
+
+
+def describe(result: "ReviewResult") -> Iterator[str]:
+    yield (
+        f"Findings: {result.confirmed:,} confirmed, {result.dismissed:,} dismissed, "
+        f"{result.unsure:,} unsure and {result.open:,} to do."
+    )
+    if result.sample_judged or result.sample_waiting:
+        yield f"Blind sample: {result.sample_judged:,} judged and {result.sample_waiting:,} to do."
+    if result.confirmed:
+        yield f"`terrasigma apply {result.folder} -o OUT` writes the corrected tiles."
+    if result.sample_judged and not result.sample_waiting:
+        yield f"`terrasigma accept {result.folder}` gives the decision."
