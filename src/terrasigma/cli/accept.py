@@ -1,0 +1,79 @@
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import progress_bars, show, table
+
+if TYPE_CHECKING:
+    from terrasigma.report.acceptance_facts import Acceptance
+
+# Not 1, which is what Python gives a crash.
+EXIT_CODES = {"accept": 0, "reject": 3, "inconclusive": 4}
+
+
+def accept(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")],
+    contract: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Limits on errors, in TOML. By default the audit's contract, or else 2% overall.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(help="For the draws from now on. By default the last, and at first random."),
+    ] = None,
+    samples: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Draw N more points. By default, as many as seem needed."),
+    ] = None,
+    recheck: Annotated[
+        bool, typer.Option("--recheck", help="Judge again the points that could not be told.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Accept or reject an audited delivery, from a sample that you judge blind.
+
+    Run it to draw the sample, judge that with `review DIR --sample`, and run it again.
+    It exits with 0 for accept, 3 for reject, 4 for inconclusive and 2 if it could not run.
+    """
+    with progress_bars() as progress:
+        result = terrasigma.accept(
+            folder, contract, seed=seed, samples=samples, recheck=recheck, progress=progress
+        )
+    show(result, _describe(result, folder), as_json)
+    raise typer.Exit(EXIT_CODES[result.decision])
+
+
+def _describe(result: "Acceptance", folder: Path) -> Iterator[str]:
+    from terrasigma.report.acceptance import bounds, exact_percent, named_rates
+    from terrasigma.report.page import percent
+
+    yield (
+        f"{result.decision.capitalize()}, at {exact_percent(result.confidence)} confidence, "
+        f"with {result.judged:,} of {result.tested_points:,} points judged."
+    )
+    if result.judged:
+        rows = [
+            [name, percent(r.estimate, 2), bounds(r), exact_percent(r.limit), r.decision or ""]
+            for name, r in named_rates(result)
+        ]
+        yield ""
+        yield from map(
+            str.rstrip, table([["Rate", "Estimate", "Bounds", "Limit", "Answer"], *rows])
+        )
+        yield ""
+    if result.more_needed:
+        yield f"About {result.more_needed:,} more points are needed."
+    elif result.decision == "inconclusive":
+        yield "So far the sample leans toward neither answer, so it may take very many more."
+    if result.waiting and result.decision == "inconclusive":
+        command = f"terrasigma review {shlex.quote(str(folder))} --sample"
+        yield f"Judge the {result.waiting:,} waiting with `{command}`, then run this again."
+    yield f"Report: {result.report}"
