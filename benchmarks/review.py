@@ -6,7 +6,6 @@ The findings are random 3 m squares of a mosaic: what is timed does not depend o
 import argparse
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -61,7 +60,7 @@ def write_folder(folder, copy, tile, squares, n_tiles: int, n_findings: int) -> 
     """Several tiles are links to one copy, each under a hash of its own."""
     folder.mkdir()
     random, scheme, findings = np.random.default_rng(0), load_scheme("asprs"), []
-    others = (replace(tile, name=f"{k}.laz", source="", sha256=str(k)) for k in range(1, n_tiles))
+    others = (replace(tile, name=f"{k}.laz", sha256=str(k)) for k in range(1, n_tiles))
     tiles = [tile, *(replace(other, source=str(folder / "moved away")) for other in others)]
     for each in tiles:
         (folder / each.name).hardlink_to(copy)
@@ -96,7 +95,7 @@ def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
                     time.sleep(0.3)
             status = Path(f"/proc/{server.pid}/status").read_text()
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
             server.communicate()
     peak = int(status.partition("VmHWM:")[2].split()[0]) / 2**20
     median, worst = np.quantile(tab.evaluate("waits.slice(1)"), [0.5, 1])
@@ -123,7 +122,7 @@ def main() -> None:
     print("| Simulated queue | Fixed order | Learning | Knowing the false kind |")
     for label, kind in (("One kind is false", "ground"), ("Calibrated", None)):
         found = np.mean([points_found(seed, kind) for seed in range(100, 130)], axis=0)
-        print("", label, *(f"{points:,.0f}" for points in found), "", sep=" | ")
+        print(f"| {label} |", *(f"{points:,.0f} |" for points in found))
 
     print("| Tiles | Findings | Pace | Address | First finding | Median | Worst | Peak memory |")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:

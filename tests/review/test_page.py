@@ -155,3 +155,12 @@ def test_the_blind_sample(browser, yard, audit, serve):
         press(tab, "w", "Saved: wire")
         assert not [url for url in tab.requests if "findings" in url.rpartition("127.0.0.1")[2]]
     assert [j.class_name for j in judgements(audit).values()] == ["building", "wire"]
+
+
+def test_an_audit_without_findings(browser, yard, serve, tmp_path):
+    audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / "a.las")], [])
+    with opened(browser, serve(audit)) as tab:
+        expect(tab.locator("#message")).to_contain_text("No finding is left to judge")
+        for key in ("c", "6", "i", "v", "f", "ArrowDown", "z"):
+            tab.keyboard.press(key)
+        expect(tab.locator("#last")).to_have_text("You have no verdict to undo")

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -165,7 +166,9 @@ def test_the_command_keeps_a_verdict_through_a_kill_and_ends_cleanly_on_ctrl_c(a
     command = [sys.executable, "-m", "terrasigma", "review", audit.folder, "--no-browser", "--json"]
     for rank, ending in ((SHED, signal.SIGKILL), (WIRE, signal.SIGINT)):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([*command, "--reviewer", "first"], **pipes) as process:
+        # A job in the background inherits deafness to Ctrl-C.
+        hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen([*command, "--reviewer", "x"], preexec_fn=hear, **pipes) as process:
             try:
                 url = process.stderr.readline().split()[-1]
                 Client(url).judge(rank)

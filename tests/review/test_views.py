@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pyproj
 import pytest
@@ -7,6 +9,7 @@ from scipy.spatial import KDTree
 
 from terrasigma.lidar.acceptance.sample_file import judgements
 from terrasigma.lidar.reviewing import cutter, tile_store, views
+from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.verdicts import standing_verdicts
 
 
@@ -78,29 +81,36 @@ def test_a_stray_point_far_away_can_be_shown(yard, serve, tmp_path):
     np.testing.assert_allclose([*view["position"], view["z"]], 0, atol=0.01)
 
 
-def test_few_tiles_are_open_at_once_and_few_views_kept(yard, serve, tmp_path, monkeypatch):
-    open_now, most = set(), []
+@pytest.mark.parametrize(("spare_bytes", "is_decoded_once"), [(1000, True), (0, False)])
+def test_few_tiles_are_open_and_their_later_views_are_cut_before_they_close(
+    yard, tmp_path, monkeypatch, spare_bytes, is_decoded_once
+):
+    open_now, n_open = set(), []
 
     class Counted(tile_store.TileStore):
         def load_batch(self):
             open_now.add(self)
-            most.append(len(open_now))
+            n_open.append(len(open_now))
             super().load_batch()
 
         def close(self):
             open_now.discard(self)
             super().close()
 
-    for name, value in {"TileStore": Counted, "OPEN_TILES": 2, "AHEAD": 2}.items():
+    limits = {"TileStore": Counted, "OPEN_TILES": 2, "AHEAD": 4, "SPARE_BYTES": spare_bytes}
+    for name, value in limits.items():
         monkeypatch.setattr(cutter, name, value)
-    paths = [yard.write(tmp_path / f"{k}.las", point_source_id=k) for k in range(5)]
-    client = serve(yard.audit(tmp_path / "audit", paths))
-    for rank in range(1, 16):
-        part = ("shed", "bush", "wire")[(rank - 1) // 5]
-        assert client.view(rank=rank)["subject"] == len(yard.rows[part])
-        client.judge(rank, "unsure")
-    client.server.close()
-    assert (max(most), open_now) == (2, set())
+    audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / f"{k}.las") for k in range(5)])
+    jobs = [
+        cutter.Job(k, f"{k % 5}.las", lambda store: views.View(store.tile.path.name.encode()))
+        for k in range(15)
+    ]
+    with closing(cutter.Cutter(audit, Freshness(audit))) as working:
+        for k, job in enumerate(jobs):
+            working.expect(jobs[k:])
+            assert working.view(job).payload.decode() == job.tile
+    assert (max(n_open), open_now) == (2, set())
+    assert (len(n_open) == 5) == is_decoded_once
 
 
 def test_the_sample_sends_the_same_bytes_whatever_the_classes_and_findings(yard, serve, tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 from terrasigma.errors import InputError
 from terrasigma.lidar.auditing.folder import Audit
@@ -15,6 +16,8 @@ from terrasigma.lidar.reviewing.views import View
 
 AHEAD = 16
 """How many of the next views are kept ready, and how many of the last."""
+FORESIGHT = 1_000
+"""How many coming views are worth telling it of."""
 OPEN_TILES, OPEN_POINTS = 8, 100_000_000
 SPARE_BYTES = 256 << 20
 """For views further ahead, cut from a tile that must make room, to save decoding it again."""
@@ -104,13 +107,12 @@ class Cutter:
         soon = [job for job in self._expected[:AHEAD] if job not in self._views]
         # The page also asks for views ahead of time, so the soonest of those goes first.
         awaited = sorted(self._awaited, key=lambda job: soon.index(job) if job in soon else AHEAD)
-        if awaited or not soon:
-            return next(iter(awaited), None)
-        job = next((job for job in soon if self._is_ready(job.tile)), soon[0])
-        if self._needs_room(job.tile) and self._n_bytes() < SPARE_BYTES:
-            leaving = next(iter(self._stores))
-            later = (j for j in self._expected if j.tile == leaving and j not in self._views)
-            return next(later, job)
+        job = next(chain(awaited, (job for job in soon if self._is_ready(job.tile)), soon), None)
+        if job and self._needs_room(job.tile) and self._n_bytes() < SPARE_BYTES:
+            leaving, is_urgent = next(iter(self._stores)), job not in self._expected[1:AHEAD]
+            later = self._expected[: 4 * AHEAD if is_urgent else None]
+            if self._is_ready(leaving):
+                return next((j for j in later if j.tile == leaving and j not in self._views), job)
         return job
 
     def _step(self, job: Job) -> View | None:

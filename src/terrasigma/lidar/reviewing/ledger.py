@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,9 +42,11 @@ class Ledger:
         self.statuses = np.zeros(len(findings), np.uint8)
         """For each finding, its place in `STATUSES`."""
         self.standings: dict[int, Standing] = {}
-        self._places: dict[str, list[int]] = {tile.sha256: [] for tile in audit.tiles.values()}
+        self._places: dict[str, dict[str, list[int]]] = {t.sha256: {} for t in audit.tiles.values()}
+        """By the tile's hash and then its name, since two tiles may be copies of one file."""
         for place, finding in enumerate(findings):
-            self._places[audit.tiles[finding.tile].sha256].append(place)
+            copies = self._places[audit.tiles[finding.tile].sha256]
+            copies.setdefault(finding.tile, []).append(place)
 
         stored = standing_verdicts(audit.folder)
         self._verdicts = [v for v in stored if v.tile_sha256 in self._places]
@@ -56,7 +59,7 @@ class Ledger:
         for verdict in self._verdicts:
             by_tile[verdict.tile_sha256].append(verdict)
         for sha256, verdicts in by_tile.items():
-            self._match(verdicts, self._places[sha256])
+            self._match(verdicts, list(chain(*self._places[sha256].values())))
 
     def outcomes(self) -> NDArray[np.float64]:
         return np.array([np.nan, 1, 0, np.nan])[self.statuses]
@@ -68,10 +71,9 @@ class Ledger:
         """Store a verdict on one finding, and return the findings that it bears on."""
         id = add_verdict(self._audit.folder, verdict)
         self._verdicts.append(replace(verdict, id=id))
-        # An audit's findings share no points, but two of its tiles may be copies of one file.
-        own, same_file = self._findings[place], self._places[verdict.tile_sha256]
-        twins = [other for other in same_file if self._findings[other].tile != own.tile]
-        self._match(self._verdicts[-1:], [place, *twins])
+        # The findings of one tile share no points.
+        candidates = self._places[verdict.tile_sha256] | {self._findings[place].tile: [place]}
+        self._match(self._verdicts[-1:], list(chain(*candidates.values())))
         return self._touched[id]
 
     def undo(self, verdict: Verdict) -> list[int]:

@@ -14,7 +14,7 @@ from terrasigma.errors import InputError
 from terrasigma.lidar.auditing.folder import Audit
 from terrasigma.lidar.heights import GROUND_CLASSES
 from terrasigma.lidar.reviewing.codes import Subject
-from terrasigma.lidar.reviewing.cutter import Cutter, Job
+from terrasigma.lidar.reviewing.cutter import FORESIGHT, Cutter, Job
 from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.ledger import OPEN, STATUSES, Ledger
 from terrasigma.lidar.reviewing.ranking import Ranking
@@ -27,7 +27,6 @@ from terrasigma.report.finding import Finding
 from terrasigma.report.review_page import pack
 
 LONGEST_LIST = 5_000
-_EXPECTED = 200
 _SHOWN = (
     *("rank", "tile", "reason", "delivered", "delivered_name", "suggested", "suggested_name"),
     *("points", "x", "y", "z", "length", "width", "height"),
@@ -52,7 +51,7 @@ class QueueMode:
     def __init__(self, audit: Audit, cutter: Cutter, freshness: Freshness, reviewer: str) -> None:
         self._audit, self._cutter, self._freshness = audit, cutter, freshness
         self._reviewer, self._lock = reviewer, threading.Lock()
-        self.findings = [replace(finding, outline=()) for finding in audit.findings()]
+        self.findings = audit.findings()
         self._place = {finding.rank: place for place, finding in enumerate(self.findings)}
         self.ledger, self._ranking = Ledger(audit, self.findings), Ranking(self.findings)
         self._ranking.learn(self.ledger.outcomes(), list(self.ledger.standings))
@@ -164,8 +163,8 @@ class QueueMode:
             passes &= self._ranking.kinds == listing.kind
         passes[listing.pinned] = False
         others = np.flatnonzero(passes)
-        places = listing.pinned + self._ranking.best(others, listing.more + _EXPECTED).tolist()
-        self._cutter.expect([self._job(place) for place in places[listing.at :][:_EXPECTED]])
+        places = listing.pinned + self._ranking.best(others, listing.more + FORESIGHT).tolist()
+        self._cutter.expect([self._job(place) for place in places[listing.at :][:FORESIGHT]])
         return {
             "findings": [self._entry(p) for p in places[: len(listing.pinned) + listing.more]],
             "at": listing.at,

@@ -7,12 +7,12 @@ from terrasigma.errors import InputError
 from terrasigma.lidar.acceptance import sample_file
 from terrasigma.lidar.acceptance.sample_file import SamplePoint
 from terrasigma.lidar.auditing.folder import Audit
-from terrasigma.lidar.reviewing.cutter import Cutter, Job
+from terrasigma.lidar.reviewing.cutter import FORESIGHT, Cutter, Job
 from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.server import Message, RequestError, value
 from terrasigma.lidar.reviewing.views import blind_view
 
-_LISTED, _EXPECTED = 4, 1_000
+_LISTED = 4
 
 
 class SampleMode:
@@ -53,7 +53,7 @@ class SampleMode:
     def _list(self, first: SamplePoint | None = None) -> Message:
         waiting = sample_file.waiting_points(self._audit)
         waiting.sort(key=lambda point: point != first)
-        self._cutter.expect([self._job(point) for point in waiting[:_EXPECTED]])
+        self._cutter.expect([self._job(point) for point in waiting[:FORESIGHT]])
         listed = []
         for point in waiting[:_LISTED]:
             number = self._numbers.setdefault(point, len(self._numbers))

@@ -97,15 +97,15 @@ function facts(finding) {
   const size = ["length", "width", "height"].map((side) => finding[side].toFixed(1)).join(" × ");
   const revised = percent(audited) === percent(probability) ? "" : ` (${percent(audited)} before the verdicts)`;
   const digits = Math.abs(finding.x) <= 360 && Math.abs(finding.y) <= 90 ? 6 : 1;
-  const texts = [`#${rank}`, `${percent(probability)} likely wrong${revised}`, `${count(points, "point")}, ${size} m`, finding.tile];
-  const parts = texts.map((text) => element("span", {}, text));
-  parts.push(element("span", { className: "copy" }, `${finding.x.toFixed(digits)}, ${finding.y.toFixed(digits)}`));
+  const texts = [`#${rank}`, `${percent(probability)} likely wrong${revised}`, `${count(points, "point")}, ${size} m`];
+  const where = element("span", { className: "copy" }, `${finding.x.toFixed(digits)}, ${finding.y.toFixed(digits)}`);
+  const lines = [element("p", {}, ...texts.map((text) => element("span", {}, text))), element("p", {}, element("span", {}, finding.tile), where)];
   if (standing) {
     const what = status === "confirmed" ? `confirmed as ${standing.class}` : status;
     const extent = standing.points < points ? ` for ${count(standing.points, "point")}` : "";
-    parts.unshift(element("b", { className: status }, `${what}${extent} (${standing.reviewer})`));
+    lines[1].prepend(element("b", { className: status }, `${what}${extent} (${standing.reviewer})`));
   }
-  return parts;
+  return lines;
 }
 
 stage.onChange = () => {

@@ -59,6 +59,10 @@ export class TileMap {
     this.surface.redraw();
   }
 
+  resized() {
+    this.#fit();
+  }
+
   drag(dx, dy) {
     this.centre = [this.centre[0] - dx / this.scale / this.#stretch, this.centre[1] + dy / this.scale];
     this.#invalidate();
@@ -84,8 +88,8 @@ export class TileMap {
 
   draw() {
     const { surface } = this;
-    const { context, width, height, canvas } = surface;
-    if (!this.isDrawn || this.dots.width !== canvas.width || this.dots.height !== canvas.height) this.#drawBase();
+    const { context, width, height } = surface;
+    if (!this.isDrawn) this.#drawBase();
     context.drawImage(this.dots, 0, 0, width, height);
     if (!this.position) return;
     surface.ring(...this.#project(...this.position), colourOf("mark"), 7);

@@ -3,8 +3,9 @@
 export class Surface {
   #isPending = false;
 
-  // `view` has `draw()`, and may have `drag(dx, dy, event)`, `zoom(factor, x, y)`, `click(x, y)` and
-  // `lasso(event)`, which returns the function to be given the lasso, if this drag is to draw one.
+  // `view` has `draw()`, `drag(dx, dy, event)` and `zoom(factor, x, y)`. It may have `click(x, y)`,
+  // `resized()` and `lasso(event)`. If a drag is to draw a lasso, that returns a function, which is
+  // then given a test of whether a place is inside it.
   constructor(pane, view) {
     this.view = view;
     this.canvas = pane.appendChild(document.createElement("canvas"));
@@ -13,6 +14,7 @@ export class Surface {
     this.#measure();
     new ResizeObserver(() => {
       this.#measure();
+      view.resized?.();
       this.redraw();
     }).observe(pane);
     this.canvas.oncontextmenu = (event) => event.preventDefault();
@@ -112,4 +114,4 @@ export function roundUp(value) {
   return power * [1, 2, 5, 10].find((multiple) => multiple * power >= value * 0.999);
 }
 
-export const metres = (value) => `${Number(value.toPrecision(6)).toLocaleString("en")} m`;
+export const metres = (value) => (value < 10_000 ? `${value.toLocaleString("en")} m` : `${value / 1000} km`);
