@@ -9,6 +9,7 @@ import laspy
 import numpy as np
 import pytest
 from audits import write_audit
+from judging import judge
 from scenes import CORNER, write_tile
 from typer.testing import CliRunner
 
@@ -22,8 +23,6 @@ from terrasigma.lidar.reviewing.verdicts import (
     CONFIRMED,
     DISMISSED,
     UNSURE,
-    Verdict,
-    add_verdict,
     undo_verdict,
 )
 
@@ -43,14 +42,6 @@ def audited(folder, *paths):
     counts = [open_tile(path).point_count for path in paths]
     scores = [(p, np.full(n, 0.9), np.full(n, 6), []) for p, n in zip(paths, counts, strict=True)]
     return write_audit(folder / "audit", scores)
-
-
-def judge(audit, name, verdict, rows, code=5, reviewer="Zoë", reason="a roof"):
-    rows = np.asarray(rows)
-    codes = np.full(len(rows), code, np.uint8)
-    shown = np.union1d(rows, [N - 2])
-    sha256 = audit.tiles[name].sha256
-    return add_verdict(audit.folder, Verdict(sha256, verdict, shown, rows, codes, reason, reviewer))
 
 
 def rows_of(path):

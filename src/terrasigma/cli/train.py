@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 def train(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="IN...", help="Labelled LAS or LAZ files, or folders.")
+        list[Path],
+        typer.Argument(
+            metavar="IN...", help="Labelled LAS or LAZ files, folders of them, or a reviewed audit."
+        ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     learner: Annotated[
@@ -32,7 +35,8 @@ def train(
     scheme: Annotated[
         str | None,
         typer.Option(
-            help=f"{options.SCHEME_HELP} Default: asprs, or for patches the codes of --from."
+            help=f"{options.SCHEME_HELP} Default: asprs, an audit's own, "
+            "or for patches the codes of --from."
         ),
     ] = None,
     calibrate_on: Annotated[
@@ -58,7 +62,7 @@ def train(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Learn your own classes from labelled tiles. Needs the `train` or `classical` extra."""
+    """Learn from labelled tiles, or from verdicts. Needs the `train` or `classical` extra."""
     with progress_bars() as progress:
         result = terrasigma.train(
             sources,
@@ -80,6 +84,11 @@ def train(
 def _describe(result: "TrainResult") -> Iterator[str]:
     classes = (f"{c.name} ({'/'.join(map(str, c.codes))})" for c in result.classes)
     yield f"Learnt {', '.join(classes)} from {result.training_points:,} points."
+    if result.reviewed_points or result.doubted_points:
+        yield (
+            f"Verdicts settle {result.reviewed_points:,} points. Another "
+            f"{result.doubted_points:,} are still in doubt, so their labels were not used."
+        )
     if result.held_out_points:
         yield (
             f"On {result.held_out_points:,} held-out points: accuracy "

@@ -1,28 +1,24 @@
 """`train`: a model from the user's own labelled tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from terrasigma.errors import InputError
-from terrasigma.io.folders import Paths, tile_paths
-from terrasigma.io.las import Tile, open_tile
+from terrasigma.io.folders import Paths
 from terrasigma.io.outputs import check_output
-from terrasigma.io.units import Units, resolve_units
 from terrasigma.lidar.learning import adaptation
 from terrasigma.lidar.learning.held_out import calibrate, held_out_answers
+from terrasigma.lidar.learning.inputs import Inputs, open_inputs
 from terrasigma.lidar.learning.recipe import Recipe
-from terrasigma.lidar.learning.surveys import HELD_OUT, HELD_OUT_PERIOD, SurveySet
+from terrasigma.lidar.learning.surveys import DOUBTED, HELD_OUT_PERIOD, REVIEWED, SurveySet
 from terrasigma.lidar.model import Model, TrainingCost, load_model, model_path
 from terrasigma.lidar.patches import PATCH_FIELD
 from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme, load_scheme
-from terrasigma.lidar.sources import from_tile
 from terrasigma.progress import Progress, silent
 from terrasigma.uncertainty import Calibration, expected_calibration_error
-
-_Tiles = list[tuple[Tile, Units]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,10 @@ class TrainResult:
     learner: str
     classes: tuple[PointClass, ...]
     training_points: int
+    reviewed_points: int
+    """Of an audit's points, those that a confirmation or a dismissal settles."""
+    doubted_points: int
+    """Those that the audit doubts and nothing settles. They give context, but no label."""
     training_seconds: float
     held_out_points: int
     steps: int
@@ -62,35 +62,42 @@ def train(
     "nearest-neighbours". The first three can `start_from` "builtin" or a model file. One block in
     seven is held out to calibrate on, unless `calibrate_on` gives other labelled surveys.
     `scheme` is "asprs" by default, and for a patches file the codes of `start_from`.
+
+    A folder that `audit` wrote gives its tiles as its review corrects them, without the labels
+    that are still in doubt. Its scheme and units are then the defaults.
     """
     recipe = Recipe.checked(learner, start_from, steps, seed)
-    paths, others, output = tile_paths(sources), tile_paths(calibrate_on), Path(output)
+    inputs, other_inputs = open_inputs(sources, units), open_inputs(calibrate_on, units)
+    paths, others, output = inputs.paths, other_inputs.paths, Path(output)
     if calibration_scheme is not None and not others:
         raise InputError("--calibration-scheme describes the files of --calibrate-on; give some")
-    tiles, other_tiles = _open(paths, units), _open(others, units)
-    are_patches = all(PATCH_FIELD in tile.field_names for tile, _ in tiles)
+    tiles = [labelled.tile for labelled in inputs.tiles]
+    are_patches = all(PATCH_FIELD in tile.field_names for tile in tiles)
     usual = adaptation.scheme_of_patches(recipe.base) if recipe.base and are_patches else "asprs"
-    meanings = load_scheme(scheme or usual)
-    other_meanings = load_scheme(calibration_scheme or meanings).aware_of(meanings)
+    meanings = load_scheme(scheme or inputs.audited_scheme() or usual)
+    other_meanings = load_scheme(calibration_scheme or other_inputs.audited_scheme() or meanings)
+    other_meanings = other_meanings.aware_of(meanings)
     for other in others:
         if any(map(other.samefile, paths)):
             raise InputError(f"{other} is a training tile too; --calibrate-on needs other surveys")
     schemes = [Path(s) for s in (scheme, calibration_scheme) if isinstance(s, str | Path)]
-    check_output(
-        output, inputs=[*paths, *others, *schemes, model_path(start_from)], overwrite=overwrite
-    )
-    notes = [note for t, u in (*tiles, *other_tiles) for note in (*t.notes, *u.notes)]
+    kept_safe = [*inputs.files(), *other_inputs.files(), *schemes, model_path(start_from)]
+    check_output(output, inputs=kept_safe, overwrite=overwrite)
+    inputs.check_unchanged()
+    other_inputs.check_unchanged()
+    notes = [*inputs.notes, *other_inputs.notes]
     inherited = recipe.base.sources if recipe.base else ()
 
     with SurveySet(output.parent) as data, SurveySet(output.parent) as other_data:
-        _read(data, tiles, meanings, None if others else HELD_OUT_PERIOD, progress)
-        _read(other_data, other_tiles, other_meanings, 1, progress)
+        _read(data, inputs, meanings, None if others else HELD_OUT_PERIOD, progress)
+        _read(other_data, other_inputs, other_meanings, 1, progress)
         # A class that whole tiles lack is not wanted; one that a few patches lack may be.
         adapted = recipe.base if are_patches or data.is_mostly_unlabelled else None
         kept: set[int] = set()
         if adapted:
-            notes += adaptation.check_codes_agree(adapted, meanings, data, scheme is not None)
-            max_code = min((tile.max_class for tile, _ in tiles), default=0)
+            is_given = scheme is not None or bool(inputs.audits)
+            notes += adaptation.check_codes_agree(adapted, meanings, data, is_given)
+            max_code = min((tile.max_class for tile in tiles), default=0)
             kept = adaptation.inherit_classes(adapted, meanings, data, max_code)
         held_out, classes = other_data if others else data, _classes(data.codes | kept, meanings)
         names = [c.name for c in classes]
@@ -105,6 +112,11 @@ def train(
             )
         notes += _untaught_classes(data, classes) + _unused_labels(data, meanings, names)
         notes += _unknown_classes(other_data, names)
+        n_reviewed, n_doubted = (
+            sum(survey.n_marked(mark) for survey in data.surveys) for mark in (REVIEWED, DOUBTED)
+        )
+        if inputs.audits:
+            notes += _limits_of_review(n_reviewed, is_calibrated_on_it=not others and n_doubted > 0)
         if recipe.base:
             notes += adaptation.describe_inheritance(recipe.base, meanings, data, classes)
         if adapted:
@@ -138,6 +150,8 @@ def train(
         recipe.kind,
         model.classes,
         n_training,
+        n_reviewed,
+        n_doubted,
         fitted.seconds,
         n_held_out,
         recipe.steps,
@@ -148,17 +162,13 @@ def train(
     )
 
 
-def _open(paths: Sequence[Path], units: str | None) -> _Tiles:
-    return [(tile, resolve_units(tile, units)) for tile in map(open_tile, paths)]
-
-
 def _read(
-    data: SurveySet, tiles: _Tiles, scheme: Scheme, period: int | None, progress: Progress
+    data: SurveySet, inputs: Inputs, scheme: Scheme, period: int | None, progress: Progress
 ) -> None:
     """Fill `data`, holding out one square in `period`."""
-    for done, (tile, units) in enumerate(tiles, 1):
-        data.add(scheme, from_tile(tile, units))
-        progress("Reading", done, len(tiles))
+    for done, labelled in enumerate(inputs.tiles, 1):
+        data.add(scheme, labelled.chunks())
+        progress("Reading", done, len(inputs.tiles))
     data.split(period)
     for survey in data.surveys:
         survey.scheme = scheme.narrowed_by(survey.codes)
@@ -175,13 +185,23 @@ def _classes(codes: set[int], scheme: Scheme) -> tuple[PointClass, ...]:
 
 
 def _untaught_classes(data: SurveySet, classes: Sequence[PointClass]) -> list[str]:
-    counts = sum(survey.counts[:HELD_OUT].reshape(-1, N_CODES) for survey in data.surveys)
+    counts = sum(survey.counts[:DOUBTED].reshape(-1, N_CODES) for survey in data.surveys)
     taught = np.sum(counts, axis=0)
     return [
         f"every point of {c.name} lies in a held-out block, so it is not learnt; label more of it"
         for c in classes
         if not taught[list(c.codes)].any() and data.codes.intersection(c.codes)
     ]
+
+
+def _limits_of_review(n_reviewed: int, is_calibrated_on_it: bool) -> Iterator[str]:
+    if not n_reviewed:
+        yield "no finding is confirmed or dismissed yet, so nothing is corrected; run `review`"
+    if is_calibrated_on_it:
+        yield (
+            "the held-out points leave out what the audit doubts, so their accuracy is flattering "
+            "and the model may be too sure; --calibrate-on checked tiles avoids that"
+        )
 
 
 def _unused_labels(data: SurveySet, scheme: Scheme, names: Sequence[str]) -> list[str]:

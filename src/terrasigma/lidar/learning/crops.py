@@ -14,7 +14,7 @@ from terrasigma.lidar.blocks import CELL_METRES, Block
 from terrasigma.lidar.features import Patch
 from terrasigma.lidar.learning import augment
 from terrasigma.lidar.learning.augment import Crop
-from terrasigma.lidar.learning.surveys import N_LABELS, Survey, SurveySet
+from terrasigma.lidar.learning.surveys import N_LABELS, REVIEWED, Survey, SurveySet, has_mark
 from terrasigma.nets.voxel_unet import VoxelGraph
 
 _SCORED_POINTS = 4096
@@ -25,6 +25,8 @@ _FAR = 4
 _FAR_DENSITY, _MAX_FAR_POINTS_READ = 3.0, 150_000
 _COARSEST_VOXEL = 8.0
 _RAREST, _EMPHASIS_POWER = 1e-4, 0.4
+_REVIEWED_CROPS, _REVIEWED_WEIGHT = 0.5, 20.0
+"""The share of crops that are cut around reviewed points, and the most that one counts for."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,22 @@ class Example:
     """Of the scored points, summing to about one before rare classes' emphasis."""
 
 
+class _Places:
+    """Where crops are cut: at points with a `wanted` label, in surveys chosen by their `shares`."""
+
+    def __init__(
+        self, surveys: Sequence[Survey], wanted: Sequence[NDArray[np.bool_]], shares: NDArray
+    ) -> None:
+        self._surveys, self._shares = surveys, shares
+        self._odds = list(map(_anchor_odds, surveys, wanted))
+
+    def draw(self, random: Generator) -> tuple[int, NDArray[np.float64]]:
+        """A survey's index, and x and y in it."""
+        index = int(random.choice(len(self._shares), p=self._shares))
+        anchor = self._odds[index].searchsorted(random.random(), "right")
+        return index, self._surveys[index].anchors[anchor, :2]
+
+
 class CropSampler:
     """`variety` is the share of crops that are made to look like another sensor and landscape."""
 
@@ -45,9 +63,15 @@ class CropSampler:
         noise = np.equal(names, "noise")[None]
         self._names = names
         self._allowed = [np.concatenate([s.allowed(names), noise]) for s in data.surveys]
-        self._anchor_odds = list(map(_anchor_odds, data.surveys, self._allowed))
         odds = [survey.odds(names) for survey in data.surveys]
         self._survey_odds = np.array(odds) / sum(odds)
+        self._is_reviewed = has_mark(np.arange(N_LABELS + 1), REVIEWED)
+        taught = [allowed.any(axis=1) for allowed in self._allowed]
+        self._anywhere = _Places(data.surveys, taught, self._survey_odds)
+        reviewed = [labels & self._is_reviewed for labels in taught]
+        sizes = [s.counts @ labels[:-1] for s, labels in zip(data.surveys, reviewed, strict=True)]
+        shares = np.sqrt(sizes) / max(np.sqrt(sizes).sum(), 1)
+        self._reviewed = _Places(data.surveys, reviewed, shares) if any(sizes) else None
         self.emphasis = self._emphasis()
         """Per class, how much more its points weigh in the loss than the commonest class's."""
 
@@ -63,11 +87,11 @@ class CropSampler:
 
     def __call__(self, random: Generator) -> Example:
         while True:
-            index = int(random.choice(len(self._survey_odds), p=self._survey_odds))
+            places = self._anywhere
+            if self._reviewed and random.random() < _REVIEWED_CROPS:
+                places = self._reviewed
+            index, centre = places.draw(random)
             survey, allowed = self._data.surveys[index], self._allowed[index]
-            centre = survey.anchors[
-                self._anchor_odds[index].searchsorted(random.random(), "right"), :2
-            ]
             varied = random.random() < self._variety
             is_old = varied and random.random() < 0.2
             crop = self._cut(survey, centre, varied, is_old, random)
@@ -149,6 +173,10 @@ class CropSampler:
         labels = crop.labels[scored]
         emphasis = np.where(allowed[labels], self.emphasis, np.inf).min(axis=1)
         weights = emphasis / (chance[labels] * max(counts.sum(), len(near) / 4))
+        if (reviewed := self._is_reviewed[labels]).any():
+            # No more than makes them half of the crop, or one large roof would drown the rest.
+            balance = weights[~reviewed].sum() / weights[reviewed].sum()
+            weights[reviewed] *= np.clip(balance, 1, _REVIEWED_WEIGHT)
         features, voxel = patch.point_features(cloud[scored])
         return Example(
             patch.take_graph(), features, voxel, allowed[labels], weights.astype(np.float32)
@@ -177,8 +205,8 @@ def _keep_within(
     return count
 
 
-def _anchor_odds(survey: Survey, allowed: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _anchor_odds(survey: Survey, wanted: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Cumulative odds that favour places with rare labels."""
     labels, stands_for = survey.anchors[:, 2].astype(int), survey.anchors[:, 3]
-    odds = np.cumsum(stands_for * allowed[labels].any(axis=1) / np.sqrt(survey.counts[labels]))
+    odds = np.cumsum(stands_for * wanted[labels] / np.sqrt(survey.counts[labels]))
     return odds / odds[-1] if odds.any() else odds

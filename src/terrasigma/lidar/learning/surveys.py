@@ -17,15 +17,26 @@ from terrasigma.lidar.blocks import Block, BlockGrid, point_column
 from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured
 
-# A label is the point's code, plus these bits.
-NEAR_GROUND, HELD_OUT = N_CODES, 2 * N_CODES
-N_LABELS = 4 * N_CODES
+# A label is the point's code, plus at most one of these marks, plus perhaps `HELD_OUT`.
+NEAR_GROUND, REVIEWED, DOUBTED = N_CODES, 2 * N_CODES, 3 * N_CODES
+HELD_OUT = 4 * N_CODES
+N_LABELS = 2 * HELD_OUT
 
 HELD_OUT_PERIOD = 7
 """One square in this many is held out."""
 _SQUARE_SIDES = (32.0, 16.0, 8.0, 4.0, 2.0)
 _MIN_SQUARES = 4 * HELD_OUT_PERIOD
 _ANCHORS_PER_LABEL = 256
+
+
+def has_mark(labels: NDArray, mark: int) -> NDArray[np.bool_]:
+    return labels % HELD_OUT // N_CODES == mark // N_CODES
+
+
+@dataclass(frozen=True)
+class Marked(Measured):
+    marks: NDArray[np.uint16]
+    """`REVIEWED` where a person settled the code, `DOUBTED` where it is no label, or else 0."""
 
 
 @dataclass
@@ -41,13 +52,17 @@ class Survey:
 
     @property
     def codes(self) -> list[int]:
-        return np.flatnonzero(self.counts.reshape(-1, N_CODES).sum(axis=0)).tolist()
+        trusted = self.counts * ~has_mark(np.arange(N_LABELS), DOUBTED)
+        return np.flatnonzero(trusted.reshape(-1, N_CODES).sum(axis=0)).tolist()
+
+    def n_marked(self, mark: int) -> int:
+        return int(self.counts[has_mark(np.arange(N_LABELS), mark)].sum())
 
     def allowed(self, names: Sequence[str], held_out: bool = False) -> NDArray[np.bool_]:
         """For each label, the classes it may be; none if it is on the other side of the split."""
         exact = self.scheme.allowed(names)
         or_ground = exact | np.outer(exact.any(axis=1), np.equal(names, "ground"))
-        table = np.concatenate([exact, or_ground])
+        table = np.concatenate([exact, or_ground, exact, np.zeros_like(exact)])
         # A label that allows every class says nothing.
         table[table.all(axis=1)] = False
         nothing = np.zeros_like(table)
@@ -69,7 +84,6 @@ class SurveySet(ExitStack):
         super().__init__()
         self.surveys: list[Survey] = []
         self._points = self.enter_context(point_column(scratch_folder))
-        self._codes = self.enter_context(Column(np.uint8, scratch_folder))
         self.labels = self.enter_context(Column(np.uint16, scratch_folder))
         self._labelled_places = [np.empty((0, 2))]
         self.square_side = _SQUARE_SIDES[0]
@@ -79,7 +93,8 @@ class SurveySet(ExitStack):
         for chunk in chunks:
             usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
             stored = survey.grid.add(chunk.xyz, chunk.tags, usable)
-            self._codes.append(chunk.codes[survey.grid.places(stored)])
+            marks = chunk.marks if isinstance(chunk, Marked) else np.uint16(0)
+            self.labels.append((chunk.codes + marks)[survey.grid.places(stored)])
             labelled = np.flatnonzero(usable & ~np.isin(chunk.codes, [*scheme.unlabelled]))
             self._labelled_places.append(chunk.xyz[labelled[:: 1 + len(labelled) // 1000], :2])
         if survey.grid.n_points:
@@ -134,11 +149,17 @@ class SurveySet(ExitStack):
         is_ground[[code for c in scheme.classes if c.name == "ground" for code in c.codes]] = True
         # Water, noise and bridges lie at ground level in their own right.
         doubtful = scheme.allowed(["other", "vegetation"]).sum(axis=1) * scheme.near_ground > 0
-        for piece, codes, height in heights.block_heights(block, self._codes, is_ground, doubtful):
-            labels, xy = codes.astype(np.uint16), block.corner + piece.cloud[:, :2] * TICK
+        # By label, because the neighbouring blocks' labels may be finished already.
+        every = np.arange(N_LABELS)
+        is_ground = is_ground[every % N_CODES] & ~has_mark(every, DOUBTED)
+        doubtful = doubtful[every % N_CODES] & has_mark(every, 0)
+        for piece, labels, height in heights.block_heights(block, self.labels, is_ground, doubtful):
+            xy = block.corner + piece.cloud[:, :2] * TICK
             labels[height < scheme.near_ground] |= NEAR_GROUND
             if period:
-                labels[self.squares(xy) % period == 0] |= HELD_OUT
+                held_out = self.squares(xy) % period == 0
+                # Verdicts are too few to spare any, unless the whole survey is held out.
+                labels[held_out & ((period == 1) | ~has_mark(labels, REVIEWED))] |= HELD_OUT
             self.labels.write(piece.runs, labels)
             found = np.bincount(labels, minlength=N_LABELS)
             counts += found
