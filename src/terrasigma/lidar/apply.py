@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from terrasigma.errors import OutputError
 from terrasigma.io.las import Points, open_tile
 from terrasigma.io.las_writer import rewrite_tile
-from terrasigma.io.outputs import check_output, writing
+from terrasigma.io.outputs import check_output, whole_folder, writing
 from terrasigma.io.tables import Row, WriteRows, csv_table
 from terrasigma.lidar import labelling
 from terrasigma.lidar.auditing.folder import (
@@ -86,8 +85,8 @@ def apply(
         progress("Checking", done, len(tiles))
     check_output(output / CHANGES, overwrite=overwrite)
 
-    with writing(output), tempfile.TemporaryDirectory(".partial", ".terrasigma-", output) as name:
-        staging, corrected = Path(name), []
+    corrected = []
+    with whole_folder(output, last=HASHES) as staging:
         with csv_table(staging / CHANGES, _CHANGE_COLUMNS) as record:
             corrector = _Corrector(audit, verdicts, record)
             for done, tile in enumerate(tiles, 1):
@@ -100,8 +99,6 @@ def apply(
                 (t.output.name, t.points, t.changed, t.delivered_sha256, t.corrected_sha256)
                 for t in corrected
             )
-        for file in (*audit.tiles, CHANGES, HASHES):
-            (staging / file).replace(output / file)
 
     return ApplyResult(
         output,
@@ -142,9 +139,8 @@ class _Corrector:
     def __init__(self, audit: Audit, verdicts: AuditVerdicts, record: WriteRows) -> None:
         self._audit, self._verdicts, self._record = audit, verdicts, record
         self.applied: set[int] = set()
-        self._n_moved = 0
         self._blanked: set[str] = set()
-        self._n_unindexed = 0
+        self._n_moved = self._n_unindexed = 0
 
     def copy(self, tile: AuditedTile, path: Path) -> int:
         """Returns how many points changed."""
