@@ -117,7 +117,7 @@ def design_effect(label_error, delivered, suggested, truth, size=1000, repeats=2
 
 def measure_risks(count: int) -> None:
     print(f"Every rate at its limit; {count} deliveries, up to 5,000 verdicts, a look after each")
-    texts = list(CONTRACTS.items())[:5]
+    texts = [(name, CONTRACTS[name]) for name in ("overall", "ground omission", "wire commission")]
     wrongly = np.zeros((len(texts), len(MODELS), 2))
     for seed in range(count):
         for column, model in enumerate(MODELS):

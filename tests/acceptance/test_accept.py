@@ -32,6 +32,16 @@ LOOSE = 'overall = "10%"'
 N = 5000
 
 
+@pytest.fixture(autouse=True)
+def _without_waiting_for_the_disk(monkeypatch):
+    def connect(*arguments, real=sqlite3.connect, **options):
+        database = real(*arguments, **options)
+        database.execute("PRAGMA synchronous = OFF")
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+
+
 @dataclass
 class Delivery:
     audit: object

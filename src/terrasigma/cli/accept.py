@@ -68,6 +68,8 @@ def _describe(result: "Acceptance", folder: Path) -> Iterator[str]:
         yield from map(
             str.rstrip, table([["Rate", "Estimate", "Bounds", "Limit", "Answer"], *rows])
         )
+        if answers := [f"{c.name}: {c.decision}" for c in result.classes if c.decision]:
+            yield f"By class, {'; '.join(answers)}."
         yield ""
     if result.more_needed:
         yield f"About {result.more_needed:,} more points are needed."
