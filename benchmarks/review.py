@@ -32,9 +32,10 @@ STOPWATCH = """
 window.waits = [];
 addEventListener("keydown", (event) => (window.pressed = event.timeStamp), true);
 addEventListener("viewdrawn", () => {
+  const issued = performance.now() - window.pressed;
   const gl = document.querySelector("#viewer canvas").getContext("webgl2");
   gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4));
-  waits.push(performance.now() - window.pressed);
+  waits.push([issued, performance.now() - window.pressed]);
 });
 """
 
@@ -98,9 +99,10 @@ def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
             server.terminate()
             server.communicate()
     peak = int(status.partition("VmHWM:")[2].split()[0]) / 2**20
-    median, worst = np.quantile(tab.evaluate("waits.slice(1)"), [0.5, 1])
+    issued, drawn = np.transpose(tab.evaluate("waits.slice(1)"))
+    waits = " | ".join(f"{ms:.0f} ms" for ms in (np.median(issued), np.median(drawn), drawn.max()))
     tab.close()
-    return f"{announced:.1f} s | {first:.1f} s | {median:.0f} ms | {worst:.0f} ms | {peak:.2f} GiB"
+    return f"{announced:.1f} s | {first:.1f} s | {waits} | {peak:.2f} GiB"
 
 
 def main() -> None:
@@ -124,7 +126,7 @@ def main() -> None:
         found = np.mean([points_found(seed, kind) for seed in range(100, 130)], axis=0)
         print(f"| {label} |", *(f"{points:,.0f} |" for points in found))
 
-    print("| Tiles | Findings | Pace | Address | First finding | Median | Worst | Peak memory |")
+    print("| Tiles | Findings | Pace | Address | First | Issued | Drawn | Worst | Memory |")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:
         source, copy = Path(scratch, "source.laz"), Path(scratch, "0.laz")
         write_mosaic(arguments.data, source, arguments.density, arguments.points)
