@@ -23,7 +23,7 @@ class ByHeight:
         def predict(cloud):
             building = cloud[:, 2] / np.float32(1024)
             logits = np.log(np.column_stack([1 - building, building]), dtype=np.float32)
-            return Scores(logits[None], None, cloud[:, 0] >> 11)
+            return Scores(logits[None], None, cloud[:, 0] >> 11, np.empty((len(cloud), 0)))
 
         return predict
 

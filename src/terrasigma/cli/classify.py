@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def classify(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A LAS or LAZ file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .las or .laz to write.")],
-    model: Annotated[str, typer.Option(help="A model from `train`.")] = "builtin",
+    model: options.Model = "builtin",
     report: Annotated[
         bool, typer.Option("--report", help="Add a page beside the output, ending in .html.")
     ] = False,
@@ -47,9 +47,7 @@ def classify(
             metavar="LOW,MEDIUM", help="Tops of classes 3 and 4 in metres, such as 0.5,2."
         ),
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Threads for classifying. Default: every core.")
-    ] = None,
+    workers: options.Workers = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:

@@ -16,6 +16,8 @@ Units = Annotated[
     str | None,
     typer.Option(help="Override the file's units: m, ft, us-ft, deg, or a pair such as m,us-ft."),
 ]
+Model = Annotated[str, typer.Option(help="A model from `train`.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Threads to use. Default: every core.")]
 SCHEME_HELP = (
     "What the class codes mean: asprs, lidarhd, ahn, swisstopo, dales, ground-only or a TOML file."
 )

@@ -38,11 +38,14 @@ class Layout:
     max_class: int
     synthetic_bit: int
     withheld_bit: int
+    overlap_bit: int = 0
 
 
 RETURNS_BYTE, FLAGS_BYTE = 14, 15
 LEGACY = Layout(return_bits=3, class_byte=15, max_class=31, synthetic_bit=0x20, withheld_bit=0x80)
-EXTENDED = Layout(return_bits=4, class_byte=16, max_class=255, synthetic_bit=1, withheld_bit=4)
+EXTENDED = Layout(
+    return_bits=4, class_byte=16, max_class=255, synthetic_bit=1, withheld_bit=4, overlap_bit=8
+)
 
 
 class Tile:
@@ -184,6 +187,10 @@ class Points:
     @property
     def synthetic(self) -> np.ndarray:
         return (self.records[:, FLAGS_BYTE] & self.tile.layout.synthetic_bit) != 0
+
+    @property
+    def overlap(self) -> np.ndarray:
+        return (self.records[:, FLAGS_BYTE] & self.tile.layout.overlap_bit) != 0
 
     def field(self, name: str) -> np.ndarray:
         """An extra dimension, with its scale and offset applied."""

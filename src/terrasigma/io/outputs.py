@@ -42,6 +42,18 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
 
 @contextmanager
+def whole_folder(folder: Path, last: str) -> Iterator[Path]:
+    """Yield a temporary folder, whose files move into `folder` once all are written.
+
+    The file called `last` vouches for the others, so it moves after them.
+    """
+    with writing(folder), tempfile.TemporaryDirectory(".partial", ".terrasigma-", folder) as name:
+        yield Path(name)
+        for path in sorted(Path(name).iterdir(), key=lambda path: path.name == last):
+            path.replace(folder / path.name)
+
+
+@contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Report a failure of the system as one to write `path`."""
     try:

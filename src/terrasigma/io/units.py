@@ -58,6 +58,9 @@ class Units:
             x, y = projection.transform(x, y, direction=TransformDirection.INVERSE)
         return np.stack([x, y], axis=-1) / self._factors[:2]
 
+    def heights_to_file(self, z_metres: np.ndarray) -> np.ndarray:
+        return z_metres / self._factors[2]
+
 
 def resolve_units(tile: Tile, units: str | None = None) -> Units:
     """Take units from the `--units` option, else from the CRS, else assume metres."""

@@ -139,6 +139,12 @@ class BlockGrid:
         assert self._origin is not None
         return self._origin[:2] + (cell - _MIDDLE) * CELL_METRES
 
+    @property
+    def zero_height(self) -> float:
+        """The world z, in metres, of the ticks' zero. Like the corners, a multiple of a cell."""
+        assert self._origin is not None
+        return float(self._origin[2])
+
     def cell_at(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         return ((xy - self.corner(np.zeros(2, np.int64))) // CELL_METRES).astype(np.int64)
 
@@ -227,6 +233,9 @@ class Block:
     def corner(self) -> NDArray[np.float64]:
         """The world x and y, in metres, of the local origin."""
         return self._grid.corner(self._first_cell)
+
+    def in_metres(self, cloud: Cloud) -> NDArray[np.float64]:
+        return cloud[:, :3] * TICK + [*self.corner, self._grid.zero_height]
 
     def count(self, within: int = 0) -> int:
         return int(self._counts[self._distances <= within].sum())

@@ -53,7 +53,7 @@ class Classical:
         def predict(cloud: Cloud) -> Scores:
             own, voxel = patch.point_features(cloud)
             logits = self.logits(point_rows(own, voxel, graph, self._widths))
-            return Scores(logits, None, patch.two_metre_voxels(voxel))
+            return Scores(logits, None, patch.two_metre_voxels(voxel), own)
 
         return predict
 

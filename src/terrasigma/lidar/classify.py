@@ -5,18 +5,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from terrasigma import __version__
-from terrasigma.compiled.workers import Workers, ahead
-from terrasigma.errors import InputError, OutputError
+from terrasigma.compiled.workers import Workers
+from terrasigma.errors import OutputError
 from terrasigma.io.las import Points, Tile, open_tile
 from terrasigma.io.las_writer import TileWriter, check_tile_output, rewrite_tile
 from terrasigma.io.outputs import check_output, whole_file, writing
-from terrasigma.io.scratch import Column
 from terrasigma.io.units import Units, resolve_units
 from terrasigma.lidar.blocks import Chunk
 from terrasigma.lidar.class_sets import SET_FIELDS, SetEncoder
@@ -24,18 +22,15 @@ from terrasigma.lidar.labelling import FIELDS, Labelling, Labels
 from terrasigma.lidar.model import Model, load_model, model_path
 from terrasigma.lidar.patches import PATCH_FIELD, PATCH_SHARE, PatchFinder, check_share, locate
 from terrasigma.lidar.schemes import N_CODES, check_codes
-from terrasigma.lidar.sources import CHUNK_POINTS, from_arrays, from_records
+from terrasigma.lidar.sources import CHUNK_POINTS, Measured, from_arrays
+from terrasigma.lidar.staging import StagedTile, parts
 from terrasigma.progress import Progress, silent
 from terrasigma.report.familiarity import Familiarity, SuggestedPatch
 from terrasigma.report.points import ClassifiedPoints
 from terrasigma.report.totals import ClassTotals
 
-Rows = TypeVar("Rows", NDArray, Labels)
-
 _OVERLAP = 12
 _PATCH_FIELD = {PATCH_FIELD: "Number of the patch to label"}
-# The LAZ codec holds the GIL, so it takes turns with our threads, which share a batch in parts.
-_PART = CHUNK_POINTS // 8
 
 
 @dataclass(frozen=True)
@@ -206,15 +201,10 @@ def classify_points(
         labelling.run(pool, progress)
         labels = labelling.blank_labels(np.zeros(labelling.grid.n_points, np.uint8))
         kept = repeat(np.zeros(N_CODES, bool))
-        pool.map(labelling.restore, chunks, kept, _parts(labels, CHUNK_POINTS))
+        pool.map(labelling.restore, chunks, kept, parts(labels, CHUNK_POINTS))
     members = encoder.members(labels.fields[:, len(FIELDS) :]) if encoder else None
     confidence, aleatoric, epistemic = labels.fields.T[: len(FIELDS)]
     return PointLabels(labels.codes, confidence, aleatoric, epistemic, labels.novelty, members)
-
-
-def _parts(rows: Rows, size: int | None = None) -> list[Rows]:
-    size = size or _PART
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def _resolve_model(model: str | Path | Model | None, heights: Sequence[float] | None) -> Model:
@@ -235,7 +225,7 @@ def _kept_codes(tile: Tile, keep_classes: Iterable[int]) -> NDArray[np.bool_]:
 
 
 class _Run(ExitStack):
-    """One tile in scratch. Its records wait there too: decompressing them twice is slower."""
+    """One tile in scratch."""
 
     def __init__(
         self, tile: Tile, units: Units, kept: NDArray[np.bool_], labelling: Labelling, folder: Path
@@ -243,39 +233,20 @@ class _Run(ExitStack):
         super().__init__()
         self._tile, self._units, self._kept, self._model = tile, units, kept, labelling.model
         self.labelling = self.enter_context(labelling)
-        self._records = self.enter_context(Column((np.uint8, tile.record_length), folder))
-        self._batches: list[list[Chunk]] = []
+        self._staged = self.enter_context(StagedTile(tile, units, folder))
 
     def read(self, workers: Workers, progress: Progress) -> None:
-        def store(records: NDArray[np.uint8], first_row: int) -> Chunk:
-            self._records.write([(first_row, len(records))], records)
-            measured = from_records(self._tile.points(records), self._units)
-            try:
-                return self.labelling.grid.add(measured.xyz, measured.tags, measured.usable)
-            except InputError as error:
-                raise InputError(f"{self._tile.path}: {error}") from error
+        def add(_: Points, measured: Measured) -> Chunk:
+            return self.labelling.grid.add(measured.xyz, measured.tags, measured.usable)
 
-        done = 0
-        progress("Reading", done, self._tile.point_count)
-        for points in self._tile.chunks(CHUNK_POINTS):
-            first_rows = range(done, done + len(points), _PART)
-            self._batches.append(workers.map(store, _parts(points.records), first_rows))
-            done += len(points)
-            progress("Reading", done, self._tile.point_count)
+        self._staged.read(add, workers, progress)
 
     def results(self, workers: Workers) -> Iterator[tuple[Points, Labels]]:
-        """Records and their labels, a batch at a time in the file's order."""
-
-        def batch(k: int) -> tuple[Points, Labels]:
-            first, chunks = k * CHUNK_POINTS, self._batches[k]
-            count = min(CHUNK_POINTS, self._tile.point_count - first)
-            points = self._tile.points(self._records.read([(first, count)]))
-            labels = self.labelling.blank_labels(points.classification)
-            workers.map(self.labelling.restore, chunks, repeat(self._kept), _parts(labels))
-            return points, labels
-
-        # One batch ahead, so that no core idles while the caller works alone.
-        return ahead(batch, range(len(self._batches)), 1)
+        return self._staged.results(
+            lambda points: self.labelling.blank_labels(points.classification),
+            lambda chunk, labels: self.labelling.restore(chunk, self._kept, labels),
+            workers,
+        )
 
     def write(
         self, writer: TileWriter, finder: PatchFinder | None, workers: Workers, progress: Progress

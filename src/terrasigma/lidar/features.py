@@ -39,6 +39,14 @@ _TERRAIN = 32
 _GRAIN = _TERRAIN + terrain.N_MEASURES - 1
 """The terrain's spare column holds the finest voxels' grain."""
 _NO_GRAIN = -0.02
+PLAIN_COLUMNS = np.array(
+    [
+        *(shapes.THICKNESS, shapes.TILT, shapes.SPARSENESS, shapes.MULTIPLE_SHARE),
+        *(shapes.N_MEASURES + k for k in (0, 2, 4, N_SURFACES, N_SURFACES + 2)),
+        *(_TERRAIN - 2, _TERRAIN - 1, _TERRAIN + terrain.ABOVE_PLANES, _TERRAIN + terrain.SLOPE),
+    ]
+)
+"""Point features that vendors' own rules are made of: roughness, height, returns and slope."""
 
 # Every feature is squashed by h / (1 + |h|) after a gain, which for lengths is per metre. Shape
 # gains are for 1 m voxels and fall with their size; slowly, where centimetres tell water from land.

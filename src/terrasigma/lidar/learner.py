@@ -21,6 +21,8 @@ class Scores:
     is above 1. None if the learner cannot tell."""
     voxels: NDArray[np.int32]
     """A number, within the block, for the two-metre voxel of each point."""
+    features: NDArray[np.float32]
+    """What it saw of each point itself: `features.N_POINT_FEATURES` columns from -1 to 1."""
 
 
 Predictor = Callable[[Cloud], Scores]

@@ -87,7 +87,7 @@ class Network:
             ]
             joined = np.concatenate(logits) if len(logits) > 1 else logits[0]
             own_novelty = None if novelty is None else novelty.take(voxel)
-            return Scores(joined, own_novelty, patch.two_metre_voxels(voxel))
+            return Scores(joined, own_novelty, patch.two_metre_voxels(voxel), point_features)
 
         return predict
 

@@ -48,6 +48,10 @@ class PointClass:
             for k, code in enumerate(self.codes)
         }
 
+    def codes_at(self, heights: NDArray) -> NDArray[np.uint8]:
+        """The code for each height above the ground. An unknown one takes the highest band."""
+        return np.array(self.codes, np.uint8)[np.searchsorted(self.heights, heights, "right")]
+
     def limited_to(self, codes: Iterable[int]) -> Self:
         """A band whose code is missing joins the band below, or above if it is the lowest."""
         kept = [k for k, code in enumerate(self.codes) if code in codes]
