@@ -73,7 +73,7 @@ def _sizes(limit: Limit, rules: Rules, strata: Strata) -> list[NDArray[np.int64]
     """Of each stratum, if its points can count against the limit; and if they can count for it."""
     outcomes, codes = rules.outcomes(limit.kind, limit.class_name), delivered_codes(strata.keys)
     sizes = strata.sizes * rules.tested(strata.keys)
-    return [sizes * table.any(axis=1)[codes] for table in (outcomes.bad, outcomes.good)]
+    return [sizes * can[codes] for can in outcomes.by_code(np.any)]
 
 
 def _wanted(limit: Limit, contract: Contract, rules: Rules, strata: Strata) -> NDArray[np.float64]:

@@ -31,7 +31,7 @@ class Evidence:
         class_name: str | None,
     ) -> None:
         outcomes = rules.outcomes(kind, class_name)
-        can_be_bad, can_be_good = outcomes.bad.any(axis=1), outcomes.good.any(axis=1)
+        can_be_bad, can_be_good = outcomes.by_code(np.any)
         self.can_err = False
         columns = []
         for each in rounds:
@@ -52,10 +52,11 @@ class Evidence:
             good = np.column_stack([outcomes.good, good_if_unsure])[codes, judged]
             return betting.Draws(bad * weights, good * weights, *heaviest)
 
+        must_be_bad, must_be_good = outcomes.by_code(np.all)
         neither = np.zeros_like(can_be_bad)
         self.told = draws(neither, neither)
-        self.at_worst = draws(can_be_bad, outcomes.good.all(axis=1))
-        self.at_best = draws(outcomes.bad.all(axis=1), can_be_good)
+        self.at_worst = draws(can_be_bad, must_be_good)
+        self.at_best = draws(must_be_bad, can_be_good)
 
 
 @dataclass(frozen=True)

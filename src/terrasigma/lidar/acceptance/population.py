@@ -36,7 +36,9 @@ class Population:
             sizes = strata.sizes_of(keys)
             if len(own := np.flatnonzero((places >= 0) & (places < sizes))):
                 rows = self._rows(tile, keys[own], places[own]).tolist()
-                found |= {k: SamplePoint(tile.sha256, r) for k, r in zip(own, rows, strict=True)}
+                found.update(
+                    zip(own.tolist(), (SamplePoint(tile.sha256, r) for r in rows), strict=True)
+                )
                 self._progress("Drawing points", len(found), len(keys))
             places = places - sizes
         return [found[k] for k in range(len(keys))]
@@ -62,8 +64,8 @@ class Population:
             query = "SELECT json FROM censuses WHERE audited_sha256 = ?"
             if stored := database.execute(query, [tile.audited_sha256]).fetchone():
                 columns = json.loads(stored[0])
-                types = {"keys": np.int64, "sizes": np.int64, "expected_errors": np.float64}
-                return Strata(*(np.array(columns[name], kind) for name, kind in types.items()))
+                keys, sizes = (np.array(columns[name], np.int64) for name in ("keys", "sizes"))
+                return Strata(keys, sizes, np.array(columns["expected_errors"], float))
         strata = Strata.joined(Strata.of_points(*chunk) for chunk in self._chunks(tile))
         text = json.dumps({name: column.tolist() for name, column in vars(strata).items()})
         with sample_file(self._audit, write=True) as database:

@@ -1,6 +1,6 @@
 """What counts as an error. The scheme, the contract and the delivered codes decide; no model."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,10 @@ class Outcomes:
 
     bad: NDArray[np.bool_]
     good: NDArray[np.bool_]
+
+    def by_code(self, over_classes: Callable[..., NDArray]) -> tuple[NDArray, NDArray]:
+        """Whether a code is bad, and whether it is good, for `np.any` or `np.all` classes."""
+        return over_classes(self.bad, axis=1), over_classes(self.good, axis=1)
 
 
 class Rules:

@@ -38,7 +38,7 @@ class Strata:
     def _summed(cls, keys: NDArray[np.int64], sizes: ArrayLike | None, errors: ArrayLike) -> Self:
         counts = np.bincount(keys, sizes).astype(np.int64)
         used = np.flatnonzero(counts)
-        return cls(used, counts[used], np.bincount(keys, errors)[used])
+        return cls(used, counts[used], np.bincount(keys, errors)[used].astype(float))
 
     def sizes_of(self, keys: NDArray[np.int64]) -> NDArray[np.int64]:
         sizes = dict(zip(self.keys.tolist(), self.sizes.tolist(), strict=True))

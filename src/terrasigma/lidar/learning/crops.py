@@ -66,7 +66,7 @@ class CropSampler:
         odds = [survey.odds(names) for survey in data.surveys]
         self._survey_odds = np.array(odds) / sum(odds)
         self._is_reviewed = has_mark(np.arange(N_LABELS + 1), REVIEWED)
-        taught = [allowed.any(axis=1) for allowed in self._allowed]
+        taught = [allowed.sum(axis=1) > 0 for allowed in self._allowed]
         self._anywhere = _Places(data.surveys, taught, self._survey_odds)
         reviewed = [labels & self._is_reviewed for labels in taught]
         sizes = [s.counts @ labels[:-1] for s, labels in zip(data.surveys, reviewed, strict=True)]
