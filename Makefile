@@ -19,6 +19,7 @@ lint: .venv/dev
 
 model: .venv/dev
 	$(BIN)/python training/build_builtin.py $(DATA)
+	$(BIN)/python training/build_judge.py $(DATA)
 
 benchmark: .venv/dev
 	$(BIN)/python benchmarks/speed.py $(DATA)

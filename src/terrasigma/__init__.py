@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 from terrasigma.errors import InputError, MissingExtraError, OutputError, TerrasigmaError
 
 if TYPE_CHECKING:
+    from terrasigma.lidar.accept import accept
+    from terrasigma.lidar.apply import apply
+    from terrasigma.lidar.audit import audit
     from terrasigma.lidar.classify import classify, classify_points
     from terrasigma.lidar.compare import compare
     from terrasigma.lidar.demo import demo
     from terrasigma.lidar.evaluate import evaluate
     from terrasigma.lidar.model import load_model
+    from terrasigma.lidar.review import review
     from terrasigma.lidar.train import train
 
 __version__ = "0.2.0"
@@ -19,23 +23,31 @@ __all__ = [
     "MissingExtraError",
     "OutputError",
     "TerrasigmaError",
+    "accept",
+    "apply",
+    "audit",
     "classify",
     "classify_points",
     "compare",
     "demo",
     "evaluate",
     "load_model",
+    "review",
     "train",
 ]
 
 # Imported on first use, so that `--help` loads nothing heavy.
 _HOMES = {
+    "accept": "lidar.accept",
+    "apply": "lidar.apply",
+    "audit": "lidar.audit",
     "classify": "lidar.classify",
     "classify_points": "lidar.classify",
     "compare": "lidar.compare",
     "demo": "lidar.demo",
     "evaluate": "lidar.evaluate",
     "load_model": "lidar.model",
+    "review": "lidar.review",
     "train": "lidar.train",
 }
 

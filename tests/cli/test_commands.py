@@ -1,36 +1,31 @@
-import json
-import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from commands import result_of, terrasigma
 from scenes import labels, write_survey, write_tile
 
-HEAVY = ["numpy", "numba", "scipy", "pyproj", "lazrs", "torch", "jinja2", "PIL", "rich"]
+HEAVY = [
+    "numpy",
+    "numba",
+    "scipy",
+    "pyproj",
+    "lazrs",
+    "torch",
+    "jinja2",
+    "PIL",
+    "rich",
+    "sklearn",
+    "pyogrio",
+]
 
 
-def terrasigma(*arguments, without=("torch", "sklearn", "laspy"), **environment):
-    """Run the command line, by default as if only the base install were there."""
-    script = f"import sys; sys.modules.update(dict.fromkeys({list(without)}))\n"
-    script += "from terrasigma.cli import main; main()"
-    return subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)],
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | {"PYTHONUTF8": "1"} | environment,
-    )
-
-
-def result_of(*arguments, **options):
-    run = terrasigma(*arguments, "--json", **options)
-    assert run.returncode == 0, run.stderr
-    return json.loads(run.stdout, parse_constant=pytest.fail)
-
-
-@pytest.mark.parametrize("command", [[], ["demo"], ["classify"], ["train"], ["evaluate"]])
+@pytest.mark.parametrize(
+    "command", ["", "demo", "classify", "audit", "review", "apply", "accept", "train", "evaluate"]
+)
 def test_help_imports_nothing_heavy(command):
-    run = terrasigma(*command, "--help", without=HEAVY)
+    run = terrasigma(*command.split(), "--help", without=HEAVY)
     assert (run.returncode, run.stderr) == (0, "")
     assert run.stdout.startswith("Usage: terrasigma")
 
@@ -39,12 +34,18 @@ def test_the_demo_runs_without_pytorch_and_replaces_nothing_unasked(tmp_path):
     folder = tmp_path / "a démo"
     run = terrasigma("demo", "-o", folder)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.endswith(f"Report: {folder / 'classified.html'}\n")
+    assert run.stdout.endswith(f"Report: {folder / 'audit' / 'report.html'}\n")
     assert "simulated" in run.stderr
     assert "--overwrite" in terrasigma("demo", "-o", folder).stderr
     scores = terrasigma("evaluate", folder / "classified.laz", folder / "simulated-truth.laz")
     assert scores.stdout.splitlines()[0] in run.stdout
-    assert result_of("demo", "-o", folder, "--overwrite")["evaluation"]["accuracy"] > 0.9
+    again = result_of("demo", "-o", folder, "--overwrite")
+    assert again["evaluation"]["accuracy"] > 0.9
+    assert again["planted_in_findings"] > 0.9 * again["planted"]
+    rate = again["acceptance"]["overall"]
+    assert rate["lower"] < again["planted"] / again["audited"]["points"] < rate["upper"]
+    assert again["acceptance"]["decision"] == "reject"
+    assert not (folder / "audit" / "sample.sqlite").exists()
 
 
 def test_train_classify_and_evaluate_speak_json(tmp_path):

@@ -1,8 +1,7 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
+import commands
 import laspy
 import numpy as np
 import pytest
@@ -94,14 +93,7 @@ def test_a_reference_without_labels_is_refused_before_any_work(folder, tmp_path)
 
 
 def terrasigma(folder, arguments, without="torch"):
-    # SciPy cannot cope with None in `sys.modules`, so the packages are hidden from the finder.
-    script = f"""
-from importlib.machinery import PathFinder
-find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *rest: None if name in {without.split()} else find(name, *rest)
-from terrasigma.cli import main; main()"""
-    command = [sys.executable, "-c", script, *arguments.split()]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return commands.terrasigma(*arguments.split(), without=without.split(), cwd=folder)
 
 
 def test_a_classical_learner_trains_and_is_compared_without_pytorch(folder):

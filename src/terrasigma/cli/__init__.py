@@ -10,17 +10,26 @@ from typing import Annotated
 import typer
 
 import terrasigma
-from terrasigma.cli import classify, demo, evaluate, train
+from terrasigma.cli import accept, apply, audit, classify, demo, evaluate, review, train
 from terrasigma.cli.console import fail
 
 app = typer.Typer(
-    help="Classify lidar, and say where the result is likely to be wrong.",
+    help="Classify or audit lidar, and say where its classes are likely to be wrong.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, classify.classify, train.train, evaluate.evaluate):
+for command in (
+    demo.demo,
+    classify.classify,
+    audit.audit,
+    review.review,
+    apply.apply,
+    accept.accept,
+    train.train,
+    evaluate.evaluate,
+):
     app.command()(command)
 
 

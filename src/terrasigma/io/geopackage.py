@@ -3,6 +3,7 @@
 import shutil
 import struct
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -45,7 +46,9 @@ def write_polygons(
         "update_time": np.array(["now"], "datetime64[s]"),
     }
     # pyogrio reads a path as a URI, so the user's folder might not survive it: "final!" does not.
-    with writing(path), tempfile.TemporaryDirectory() as folder:
+    with writing(path), tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        # Vendors' WKT often strays from its EPSG code's. GDAL then keeps the WKT, as it should.
+        warnings.filterwarnings("ignore", "Passed SRS uses", RuntimeWarning)
         draft = Path(folder) / "draft.gpkg"
         try:
             raw.write(

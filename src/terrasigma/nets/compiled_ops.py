@@ -5,6 +5,8 @@ wherever it sits, so results do not depend on blocks, threads or point order.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +49,41 @@ class CompiledOps:
 
     def _dense(self, name: str) -> tuple[Floats, Floats]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+
+
+class Perceptron:
+    """One hidden layer. Its inputs' width must be a multiple of `WIDTH_STEP`."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        (self._depth, width), (n_hidden, self.n_outputs) = (
+            weights[f"{name}.weight"].shape for name in ("hidden", "output")
+        )
+        biases = weights["hidden.bias"].shape, weights["output.bias"].shape
+        if self._depth % WIDTH_STEP or width != n_hidden or biases != ((width,), (self.n_outputs,)):
+            raise ValueError("its layers do not fit each other")
+        self._hidden, self._output = [
+            (_padded_copy(weights[f"{name}.weight"]), _padded_copy(weights[f"{name}.bias"]))
+            for name in ("hidden", "output")
+        ]
+
+    @classmethod
+    def of(cls, weights: Sequence[NDArray], biases: Sequence[NDArray]) -> Self:
+        """From two layers, as scikit-learn holds them."""
+        return cls(
+            {
+                f"{name}.{part}": np.ascontiguousarray(array, np.float32)
+                for name, *layer in zip(("hidden", "output"), weights, biases, strict=True)
+                for part, array in zip(("weight", "bias"), layer, strict=True)
+            }
+        )
+
+    def __call__(self, inputs: Floats) -> Floats:
+        if inputs.shape[1] != self._depth:
+            raise ValueError(f"it takes {self._depth} inputs, not {inputs.shape[1]}")
+        out = np.empty((len(inputs), self.n_outputs), np.float32)
+        _perceptron(inputs, self._hidden, self._output, out)
+        return out
 
 
 def aligned_empty(*shape: int) -> Floats:
@@ -177,3 +214,20 @@ def _heads(
             for k in range(logits.shape[1]):
                 for row in range(size):
                     logits[m, k, np.uint64(first + row)] = scores[row, k]
+
+
+@kernel
+def _perceptron(
+    rows: Floats, hidden: tuple[Floats, Floats], output: tuple[Floats, Floats], out: Floats
+) -> None:
+    depth = len(hidden[0])
+    inputs, active, scores = _batch(depth), _batch(len(hidden[1])), _batch(len(output[1]))
+    for first in range(0, len(rows), _BATCH):
+        size = min(_BATCH, len(rows) - first)
+        for row in range(size):
+            _copy_row(rows, first + row, inputs, row * depth)
+        _dense(inputs, 0, hidden[0], hidden[1], 0.0, active)
+        _dense(active, 0, output[0], output[1], -np.inf, scores)
+        for row in range(size):
+            for k in range(out.shape[1]):
+                out[np.uint64(first + row), k] = scores[row, k]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -102,6 +103,11 @@ class Audit:
 def file_sha256(path: Path) -> str:
     with reading(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def copy_name(source: Path) -> str:
+    """A copy is never COPC, so its name must not say so."""
+    return re.sub(r"(?i)\.copc(?=\.laz$)", "", source.name)
 
 
 def is_audit(folder: str | Path) -> bool:

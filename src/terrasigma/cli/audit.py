@@ -1,0 +1,73 @@
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import terrasigma
+from terrasigma.cli import options
+from terrasigma.cli.console import progress_bars, show
+
+if TYPE_CHECKING:
+    from terrasigma.lidar.audit import AuditResult
+
+_LISTED = 10
+
+
+def audit(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="IN...", help="Classified LAS or LAZ files, or folders.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
+    scheme: options.Scheme = "asprs",
+    contract: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The contract. No convention excuses a class that it requires."
+        ),
+    ] = None,
+    model: options.Model = "builtin",
+    units: options.Units = None,
+    workers: options.Workers = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier audit. Its verdicts are kept.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find the labels in a delivery that are likely to be wrong. Needs no truth."""
+    with progress_bars() as progress:
+        result = terrasigma.audit(
+            sources,
+            output,
+            scheme=scheme,
+            contract=contract,
+            model=model,
+            units=units,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show(result, describe(result), as_json)
+
+
+def describe(result: "AuditResult") -> Iterator[str]:
+    count, share = result.findings, result.points_in_findings / result.points
+    covers = "finding covers" if count == 1 else "findings cover"
+    yield f"{count:,} {covers} {share:.2%} of {result.points:,} points."
+    for finding in result.worst_findings[:_LISTED]:
+        where = f"{finding.tile}: " * (len(result.tiles) > 1)
+        yield f"{finding.rank:>4}  {finding.probability:>4.0%}  {where}{finding.reason}"
+    if result.conventions:
+        yield "Taken as conventions, not errors:"
+        yield from (f"  {sentence}" for sentence in result.conventions)
+    if result.not_assessed:
+        yield f"{result.not_assessed:,} points were not assessed."
+    if result.undefined_codes:
+        codes = ", ".join(map(str, result.undefined_codes))
+        yield f"The scheme does not define these codes: {codes}. Is there a better --scheme?"
+    if result.is_unfamiliar:
+        yield "This survey is unfamiliar to the model, so more findings than usual may be false."
+    folder = shlex.quote(str(result.folder))
+    yield f"Next: terrasigma review {folder}; for an error rate, terrasigma accept {folder}"
+    yield f"Report: {result.report}"

@@ -1,0 +1,269 @@
+"""All that speaks for or against each point's label, as a row of numbers for the judge.
+
+The judge's weights were trained on these columns: after any change, train it again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import inline, kernel
+from terrasigma.geometry.ticks import METRE_BITS, Cloud
+from terrasigma.geometry.voxels import Pyramid
+from terrasigma.lidar.auditing import sightings as s
+from terrasigma.lidar.auditing.delivery import Delivery
+from terrasigma.lidar.auditing.labels import is_catch_all
+from terrasigma.lidar.blocks import Block
+from terrasigma.nets.compiled_ops import Floats
+
+EVIDENCE_SET = "label-evidence-1"
+KINDS = ("other", "ground", "vegetation", "building", "noise", "water", "wire", "tower", "bridge")
+"""Classes whose mistakes, and the model's mistakes on them, the judge knows by name."""
+
+# The columns. The rival is the likeliest class that the label does not stand for.
+_LABEL_KIND, _RIVAL_KIND = 0, len(KINDS)
+(
+    _MEANT,
+    ALLOWED,
+    USUAL,
+    _RIVAL_USUAL,
+    _EXAMPLES,
+    _NEAR_HEIGHT,
+    _FAR_HEIGHT,
+    _NOVELTY,
+    _DISAGREEMENT,
+    _RIVALS_WITH_LABEL,
+    _RIVALS_LABELLED_RIGHT,
+    _EXCUSED,
+    _POOLS,
+) = range(2 * len(KINDS), 2 * len(KINDS) + 13)
+_N_POOLS, _POOL_COLUMNS = 3, 5
+"""Voxels of 2, 4 and 8 m. They nest in the engine's cells, so no halo is needed."""
+N_COLUMNS = 48
+
+_COUNT, _SUPPORT, _DOUBTED = range(3)
+_LOGIT_GAIN, _LOGIT_LIMIT = 0.2, 11.0
+_SUPPORT_STEPS = 256
+_FEWEST_EXAMPLES = 10
+_PROBABILITIES = np.exp((np.arange(256) - 128 - s.FULL_SCALE) / s.STEPS_PER_NAT).astype(np.float32)
+
+
+class Tables(NamedTuple):
+    """A delivery's conventions, as kernels take them."""
+
+    label_of_code: NDArray[np.int16]
+    means: Floats
+    opposes: Floats
+    """Classes that a label does not stand for, and that the scheme has a label for."""
+    excuses: Floats
+    insists: NDArray[np.bool_]
+    right_labels: NDArray[np.int64]
+    fixed: Floats
+    """For each label and rival, the columns that depend on nothing else."""
+    examples: NDArray[np.int64]
+
+
+def tables_for(delivery: Delivery) -> Tables:
+    found, labels = delivery.conventions, delivery.labels
+    catch_all = [is_catch_all(labels.scheme, c.codes[0]) for c in labels.classes]
+    wholes = {**found.model.part_of, **labels.scheme.part_of}
+
+    def kinds(names: list[str]) -> NDArray[np.bool_]:
+        return np.equal.outer([n if n in KINDS else wholes.get(n, n) for n in names], KINDS)
+
+    fixed = np.zeros((*found.means.shape, N_COLUMNS), np.float32)
+    label_names = np.where(catch_all, "other", labels.names).tolist()
+    fixed[..., _LABEL_KIND:_RIVAL_KIND] = kinds(label_names)[:, None]
+    fixed[..., _RIVAL_KIND:_MEANT] = kinds(found.model.class_names)
+    shares, right = np.where(found.insists, 0, found.shares), found.right_labels
+    fixed[..., _RIVALS_WITH_LABEL] = np.sqrt(shares)
+    fixed[..., _RIVALS_LABELLED_RIGHT] = found.shares[right, np.arange(len(right))]
+    fixed[found.insists, _RIVALS_LABELLED_RIGHT] = 1
+    fixed[..., _DISAGREEMENT] = np.log10(found.disagreement + 1e-3) + 1.5
+    fixed[..., _EXCUSED] = excuses = found.allows & ~found.means
+    opposes = ~found.means & (right >= 0)
+    means, opposes, excuses = np.array([found.means, opposes, excuses & opposes], np.float32)
+    examples = delivery.cross_fit.examples
+    return Tables(labels.of_code, means, opposes, excuses, found.insists, right, fixed, examples)
+
+
+class Evidence:
+    """On the points of one block."""
+
+    def __init__(
+        self, block: Block, sightings: s.Sightings, delivery: Delivery, tables: Tables
+    ) -> None:
+        self._cross_fit, self._tables = delivery.cross_fit, tables
+        self._pyramid = Pyramid(block.extent, METRE_BITS + 1, _N_POOLS, block.count() // 16 + 1)
+        for piece in block.pieces():
+            self._pyramid.add(piece.cloud)
+        levels, voxels = self._pyramid.finish(), []
+        starts = np.cumsum([0, *map(len, levels)])
+        within: NDArray = np.arange(len(levels[0]))
+        for level, start in zip(levels, starts, strict=False):
+            voxels.append(start + within)
+            within = level.parent[within]
+        self._pools = np.column_stack(voxels).astype(np.uint32)
+        # Whole numbers, so that the sums do not depend on the order of the points.
+        self._sums = np.zeros((starts[-1], delivery.labels.n_used, 3), np.int64)
+        for piece in block.pieces():
+            own = sightings.codes.read(piece.runs), sightings.descriptions.read(piece.runs)
+            _add_sums(self._pyramid.locate(piece.cloud), *own, tables, self._sums)
+        for finer, coarser in zip(levels, range(1, _N_POOLS), strict=False):
+            _add_up(finer.parent, self._sums[starts[coarser - 1] :], self._sums[starts[coarser] :])
+
+    def on(
+        self, cloud: Cloud, codes: NDArray[np.uint16], descriptions: NDArray[np.int8]
+    ) -> tuple[Floats, NDArray[np.int16], Floats]:
+        """For points whose descriptions have their heights: each one's columns; its rival, or -1
+        if it is not assessed; and how many of the like points around it are doubted, as a share."""
+        folds = s.folds(cloud)
+        usual = self._cross_fit.logits(descriptions, folds)
+        usual = np.exp(usual - _row_maxima(usual))
+        columns = np.empty((len(cloud), N_COLUMNS), np.float32)
+        rivals, crowding = np.empty(len(cloud), np.int16), np.empty(len(cloud), np.float32)
+        odds = np.ones((4, len(cloud)), np.float32)
+        _weigh(codes, descriptions, folds, usual, self._tables, rivals, odds)
+        logits = np.log(odds).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT) * np.float32(_LOGIT_GAIN)
+        around = self._pyramid.locate(cloud), self._pools, self._sums
+        own = codes, descriptions, folds, rivals, logits
+        _fill(*own, *around, self._tables, columns, crowding)
+        return columns, rivals, crowding
+
+
+@kernel
+def _row_maxima(values: Floats) -> Floats:
+    maxima = np.full((len(values), 1), -np.inf, np.float32)
+    for i in range(len(values)):
+        for k in range(values.shape[1]):
+            maxima[i, 0] = max(maxima[i, 0], values[i, k])
+    return maxima
+
+
+@inline
+def _masses(
+    descriptions: NDArray[np.int8],
+    i: int,
+    label: int,
+    means: Floats,
+    opposes: Floats,
+    excuses: Floats,
+) -> tuple[np.float32, np.float32, np.float32]:
+    """The model's probability for the label's classes, for the excused, and for the others."""
+    meant = opposed = np.float32(1e-5)
+    excused = np.float32(0)
+    for k in range(means.shape[1]):
+        probability = _PROBABILITIES[np.uint8(descriptions[i, s.FIRST_CLASS + k] + 128)]
+        meant += probability * means[label, k]
+        excused += probability * excuses[label, k]
+        opposed += probability * (opposes[label, k] - excuses[label, k])
+    return meant, excused, opposed
+
+
+@kernel
+def _add_sums(
+    voxels: NDArray[np.int32],
+    codes: NDArray[np.uint16],
+    descriptions: NDArray[np.int8],
+    tables: Tables,
+    sums: NDArray[np.int64],
+) -> None:
+    label_of_code, means, opposes, excuses = tables[:4]
+    for i in range(len(codes)):
+        label, voxel = label_of_code[codes[i]], np.uint32(voxels[i])
+        if label >= 0:
+            meant, excused, opposed = _masses(descriptions, i, label, means, opposes, excuses)
+            sums[voxel, label, _COUNT] += 1
+            sums[voxel, label, _SUPPORT] += int(
+                _SUPPORT_STEPS * np.log(meant / (excused + opposed))
+            )
+            sums[voxel, label, _DOUBTED] += meant < excused + opposed
+
+
+@kernel
+def _add_up(parents: NDArray[np.int32], finer: NDArray, coarser: NDArray) -> None:
+    for voxel in range(1, len(parents)):
+        for label in range(finer.shape[1]):
+            for k in range(finer.shape[2]):
+                coarser[parents[voxel], label, k] += finer[voxel, label, k]
+
+
+@kernel
+def _weigh(
+    codes: NDArray[np.uint16],
+    descriptions: NDArray[np.int8],
+    folds: NDArray[np.uint8],
+    usual: Floats,
+    tables: Tables,
+    rivals: NDArray[np.int16],
+    odds: Floats,
+) -> None:
+    """Find each point's rival, and the odds behind the columns from `_MEANT` to `_RIVAL_USUAL`."""
+    label_of_code, means, opposes, excuses, insists, right_labels, _, examples = tables
+    for i in range(len(codes)):
+        label, rival, best = label_of_code[codes[i]], -1, -128
+        for k in range(means.shape[1] if label >= 0 else 0):
+            score = descriptions[i, s.FIRST_CLASS + k] if opposes[label, k] else -128
+            rival, best = (k if score > best else rival), max(score, best)
+        rivals[i] = rival
+        if rival < 0:
+            continue
+        meant, excused, opposed = _masses(descriptions, i, label, means, opposes, excuses)
+        odds[0, i], odds[1, i] = meant / (excused + opposed), (meant + excused) / opposed
+        right, others = right_labels[rival], np.float32(1e-9)
+        for k in range(usual.shape[1]):
+            others += usual[i, k] * (k != label)
+        own, proposed = usual[i, label], usual[i, right] if right < usual.shape[1] else 0
+        odds[2, i], odds[3, i] = own / others + 1e-9, proposed / (others + own) + 1e-9
+        # Without examples the delivery's own model has no opinion; against the contract, no say.
+        if examples[folds[i], label] < _FEWEST_EXAMPLES or insists[label, rival]:
+            odds[2, i], odds[3, i] = odds[1, i], 1 / (1 + odds[1, i])
+
+
+@kernel
+def _fill(
+    codes: NDArray[np.uint16],
+    descriptions: NDArray[np.int8],
+    folds: NDArray[np.uint8],
+    rivals: NDArray[np.int16],
+    logits: Floats,
+    voxels: NDArray[np.int32],
+    pools: NDArray[np.uint32],
+    sums: NDArray[np.int64],
+    tables: Tables,
+    out: Floats,
+    crowding: Floats,
+) -> None:
+    label_of_code, right_labels, fixed = tables.label_of_code, tables.right_labels, tables.fixed
+    examples = (tables.examples / (tables.examples + 300)).astype(np.float32)
+    one, unit = np.float32(1), np.float32(1 / s.FULL_SCALE)
+    for i in range(len(codes)):
+        if rivals[i] < 0:
+            out[i], crowding[i] = 0, 0
+            continue
+        label, rival = np.uint32(label_of_code[codes[i]]), np.uint32(rivals[i])
+        right = right_labels[rival]
+        for k in range(N_COLUMNS):
+            out[i, k] = fixed[label, rival, k]
+        for k in range(len(logits)):
+            out[i, _MEANT + k] = logits[k, i]
+        out[i, _EXAMPLES] = examples[folds[i], label]
+        out[i, _NEAR_HEIGHT] = descriptions[i, s.NEAR_HEIGHT] * unit
+        out[i, _FAR_HEIGHT] = descriptions[i, s.FAR_HEIGHT] * unit
+        out[i, _NOVELTY] = descriptions[i, s.NOVELTY] * unit
+        for level in range(_N_POOLS):
+            pool, at = pools[np.uint32(voxels[i]), level], _POOLS + level * _POOL_COLUMNS
+            share, doubted = (
+                one / np.float32(sums[pool, label, _COUNT]),
+                sums[pool, label, _DOUBTED],
+            )
+            rivalling = np.float32(sums[pool, right, _COUNT] if right < sums.shape[1] else 0)
+            suspects = np.float32(max(doubted, 1))
+            out[i, at] = share
+            out[i, at + 1] = np.float32(sums[pool, label, _SUPPORT]) * share
+            out[i, at + 1] *= np.float32(_LOGIT_GAIN / _SUPPORT_STEPS)
+            out[i, at + 2] = np.float32(doubted) * share
+            out[i, at + 3] = suspects / (suspects + rivalling)
+            out[i, at + 4] = rivalling / (rivalling + np.float32(3))
+        crowding[i] = out[i, _POOLS + 3]

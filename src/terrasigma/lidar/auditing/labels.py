@@ -1,0 +1,61 @@
+"""The labels of a scheme: its codes, with each class's height bands as one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme
+
+NO_CODE = N_CODES
+"""Stands in for the code of a point that is not to be assessed."""
+_OVERLAP = 12
+
+
+@dataclass(frozen=True)
+class Labels:
+    scheme: Scheme
+    classes: tuple[PointClass, ...]
+    """One for each label. Those that the delivery uses come first."""
+    points: NDArray[np.int64]
+    """How many the delivery has of each label that it uses."""
+    of_code: NDArray[np.int16]
+    """-1 where a code is not assessed."""
+
+    @classmethod
+    def of(cls, scheme: Scheme, code_counts: NDArray[np.int64]) -> Self:
+        classes = sorted(_all_classes(scheme), key=lambda c: not code_counts[[*c.codes]].any())
+        of_code = np.full(NO_CODE + 1, -1, np.int16)
+        for k, point_class in enumerate(classes):
+            of_code[[*point_class.codes]] = k
+        points = np.array([code_counts[[*c.codes]].sum() for c in classes])
+        return cls(scheme, tuple(classes), points[points > 0], of_code)
+
+    @property
+    def names(self) -> list[str]:
+        return [point_class.name for point_class in self.classes]
+
+    @property
+    def n_used(self) -> int:
+        return len(self.points)
+
+
+def is_catch_all(scheme: Scheme, code: int) -> bool:
+    """Whether it is where a vendor leaves what it does not label."""
+    partial = scheme.partial.get(code)
+    return scheme.class_name(code) == "other" or bool(partial and partial.negated)
+
+
+def left_aside(scheme: Scheme) -> dict[int, str]:
+    """Names for the codes that are no class, and no surprise either."""
+    names = dict.fromkeys(scheme.unlabelled, "unlabelled")
+    if _OVERLAP in names:
+        names[_OVERLAP] = "overlap"
+    return names | dict.fromkeys(scheme.synthetic, "synthetic")
+
+
+def _all_classes(scheme: Scheme) -> list[PointClass]:
+    named = {code for point_class in scheme.classes for code in point_class.codes}
+    unnamed = (code for code in scheme.partial if code not in named)
+    return [*scheme.classes, *(PointClass(scheme.class_name(code), (code,)) for code in unnamed)]

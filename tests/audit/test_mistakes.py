@@ -1,0 +1,180 @@
+"""What an audit finds, and what it leaves alone, against the simulator's truth."""
+
+import laspy
+import numpy as np
+import pytest
+from scenes import survey
+from scipy.spatial import KDTree
+from sklearn.metrics import average_precision_score
+
+from terrasigma import audit, load_model
+from terrasigma.simulate.mistakes import mislabel_objects, spoil
+from terrasigma.uncertainty import expected_calibration_error
+
+VEGETATION = [3, 4, 5]
+
+
+def contract_for(name):
+    return f'overall = "2%"\nrequired = ["{name}"]'
+
+
+@pytest.fixture(scope="module")
+def suburb():
+    return survey(size=110)
+
+
+@pytest.mark.parametrize("discs", [False, True])
+def test_patches_and_speckle_are_ranked_first_with_honest_odds(audited, suburb, discs):
+    truth = suburb.classification
+    codes = spoil(suburb.xyz, truth, np.random.default_rng(5), discs=discs)
+    found, wrong = audited(codes, suburb), codes != truth
+    assert average_precision_score(wrong, found.error) > 0.95
+    assert expected_calibration_error(found.error, wrong) < 0.01
+    assert found.result.expected_errors == pytest.approx(wrong.sum(), rel=0.2)
+    flagged = found.error >= 0.5
+    assert (found.suggested[flagged & wrong] == truth[flagged & wrong]).mean() > 0.9
+    assert (found.suggested[~flagged] == codes[~flagged]).all()
+    assert wrong[found.in_findings].mean() > 0.9
+
+
+def test_a_right_delivery_is_left_almost_alone(audited, suburb):
+    assert audited(suburb.classification, suburb).in_findings.mean() < 0.003
+
+
+@pytest.mark.parametrize("trees", [5, 1])
+def test_wires_are_found_though_every_one_is_called_vegetation(audited, scene, trees):
+    truth = scene.classification
+    codes = np.select([truth == 14, np.isin(truth, VEGETATION)], [5, trees], truth.astype(int))
+    found = audited(codes)
+    assert found.in_findings[truth == 14].mean() > 0.95
+    worst = found.findings[0]
+    assert (worst.delivered, worst.suggested) == (5, 14)
+    assert worst.reason == f"labelled vegetation; looks like a wire, {worst.length:.0f} m long"
+
+
+def test_a_whole_house_is_one_finding(audited, suburb):
+    truth = suburb.classification
+    codes = mislabel_objects(suburb.xyz, truth, np.random.default_rng(1), [6], 5, 0)
+    found, wrong = audited(codes, suburb), codes != truth
+    assert found.findings[0].reason.startswith("labelled vegetation; looks like a building, ")
+    assert wrong[found.rows[0]].sum() > 0.9 * max(wrong.sum(), len(found.rows[0]))
+
+
+def by_convention(scene, name):
+    truth, draws = scene.classification, np.random.default_rng(0).random(len(scene.xyz))
+    chosen, code = {
+        "vegetation": (np.isin(truth, VEGETATION), 1),
+        "low vegetation": (np.isin(truth, [3, 4]), 1),
+        "building": (truth != 2, 1),
+        "ground": ((truth == 2) & (draws < 0.6), 1),
+        "wire": (truth == 14, 1),
+        "bridge": (truth == 17, 2),
+        "overlap as 1": ((scene.xyz[:, 0] < 60) & (draws < 0.5), 1),
+        "overlap as 11": ((scene.xyz[:, 0] < 60) & (draws < 0.5), 11),
+    }[name]
+    return np.where(chosen, code, truth), chosen & (truth != code)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("vegetation", "low vegetation", "building", "ground", "wire", "bridge"),
+        *("overlap as 1", "overlap as 11"),
+    ],
+)
+def test_a_convention_is_no_error_and_is_named(audited, scene, name):
+    codes, moved = by_convention(scene, name)
+    found = audited(codes)
+    assert found.in_findings[moved].mean() < 0.01
+    assert found.error[moved].mean() < 0.03
+    assert any(f"is labelled {codes[moved][0]} " in line for line in found.result.conventions)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("vegetation", [5]), ("building", [6]), ("ground", [2]), ("wire", [14])]
+)
+def test_a_class_that_the_contract_requires_is_not_excused(audited, scene, name, own):
+    codes, moved = by_convention(scene, name)
+    found, moved = (
+        audited(codes, contract=contract_for(name)),
+        moved & np.isin(scene.classification, own),
+    )
+    assert found.in_findings[moved].mean() > 0.85
+    assert np.isin(found.suggested[moved], own).mean() > 0.8
+    assert not any(f"looks like {name} " in line for line in found.result.conventions)
+
+
+def test_a_tree_is_suggested_as_the_delivery_labels_its_trees(audited, suburb):
+    truth = suburb.classification
+    codes = np.where(np.isin(truth, VEGETATION), 1, truth)
+    wrong = mislabel_objects(suburb.xyz, truth, np.random.default_rng(0), [5], 6, 0) != truth
+    found = audited(np.where(wrong, 6, codes), suburb)
+    assert (found.suggested[wrong] == 1).mean() > 0.9
+
+
+def test_the_deliverys_own_height_bands_are_learnt_and_suggested(audited, scene):
+    truth, z = scene.classification, scene.xyz[:, 2]
+    ground = scene.xyz[truth == 2]
+    height = z - ground[KDTree(ground[:, :2]).query(scene.xyz[:, :2])[1], 2]
+    agreed = np.where(np.isin(truth, VEGETATION), 3 + np.digitize(height, [3, 8]), truth)
+    codes = spoil(scene.xyz, agreed.astype(np.uint8), np.random.default_rng(0))
+    found, wrong = audited(codes), (codes != agreed) & np.isin(agreed, VEGETATION)
+    [line] = [line for line in found.result.conventions if "parted into 3/4/5" in line]
+    low, high = map(float, line.split("about ")[1].removesuffix(" m").split(" and "))
+    assert (low, high) == pytest.approx((3, 8), abs=0.3)
+    assert (found.suggested[wrong] == agreed[wrong]).mean() > 0.85
+    assert found.in_findings[(codes == agreed) & np.isin(agreed, VEGETATION)].mean() < 0.005
+
+
+def test_what_cannot_be_assessed_is_nan_and_is_listed(audited, scene):
+    codes, kind = scene.classification.copy(), np.arange(len(scene.xyz)) % 40
+    codes[kind == 0], codes[kind == 1], codes[kind == 2], codes[kind == 3] = 0, 12, 77, 1
+    flags = {"withheld": kind == 4, "synthetic": kind == 5, "overlap": (kind == 3) | (kind == 6)}
+    found = audited(codes, tile=flags)
+    unassessed = (kind < 6) | ((kind == 6) & (codes == 1))
+    assert (np.isnan(found.error) == unassessed).all()
+    assert (np.isnan(found.suggested) == unassessed).all()
+    assert found.result.undefined_codes == (77,)
+    assert found.result.not_assessed == unassessed.sum()
+    assert not found.in_findings[unassessed].any()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "recoded", "wire"),
+    [
+        ("ahn", {3: 1, 4: 1, 5: 1, 7: 1, 18: 1, 17: 26}, 14),
+        ("lidarhd", {14: 64, 15: 64, 7: 65, 18: 65}, 64),
+        ("swisstopo", {4: 3, 5: 3, 7: 1, 18: 1}, 14),
+        ("dales", {1: 3, 2: 1, 3: 2, 4: 2, 5: 2, 6: 8, 14: 5, 15: 7, 7: 0, 18: 0, 9: 1, 17: 1}, 5),
+    ],
+)
+def test_other_schemes_are_audited_in_their_own_codes(audited, scene, scheme, recoded, wire):
+    table, truth = np.arange(256), scene.classification
+    table[[*recoded]] = [*recoded.values()]
+    wrong = (truth == 14) & (scene.xyz[:, 0] < 50)
+    found = audited(np.where(wrong, table[6], table[truth]), scheme=scheme)
+    assert (found.suggested[wrong] == wire).mean() > 0.9
+    assert found.in_findings[~wrong & (truth != 9)].mean() < 0.005
+    assert found.result.undefined_codes == ()
+
+
+def test_a_model_with_few_classes_and_no_novelty_can_audit(audited, suburb, request):
+    model = load_model(request.config.rootpath / "tests/lidar/stored/format-1.tsm")
+    codes = spoil(suburb.xyz, suburb.classification, np.random.default_rng(2))
+    found = audited(codes, suburb, model=model)
+    assert average_precision_score(codes != suburb.classification, found.error) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "delivered", "looks"),
+    [
+        ("ca-quebec-corridor.laz", "vegetation", {"wire", "tower"}),
+        ("br-eucalyptus-farm.laz", "vegetation", {"building"}),
+        ("us-ne-2011ft-tiny.las", "building", {"vegetation"}),
+    ],
+)
+def test_real_vendors_mistakes_are_in_the_top_ten(real_data, tmp_path, name, delivered, looks):
+    worst = audit(real_data / "lidar/validation" / name, tmp_path).worst_findings[:10]
+    assert looks <= {f.suggested_name for f in worst if f.delivered_name == delivered}
+    las = laspy.read(tmp_path / name)
+    assert np.abs(las.xyz - [worst[0].x, worst[0].y, worst[0].z]).sum(axis=1).min() < 1e-6
