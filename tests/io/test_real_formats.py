@@ -72,6 +72,15 @@ def test_units(formats, name):
     assert ("assumed" if units.assumed else units.horizontal, units.vertical) == UNITS[name]
 
 
+@pytest.mark.parametrize("name", UNITS)
+def test_spans_agree_with_laspy(formats, name):
+    tile, records = open_tile(formats / name), laspy.read(formats / name).points.array
+    rows = range(tile.point_count)
+    spans = [span for span in (rows[-1:], rows[len(rows) // 3 :], rows[:5]) if span]
+    for span, points in zip(spans, tile.spans(spans), strict=True):
+        assert points.records.tobytes() == records[span.start : span.stop].tobytes()
+
+
 @pytest.mark.parametrize("name", [*UNITS, "v14-pf9.laz", "v15-pf9.las"])
 def test_files_survive(formats, rewrite, assert_survives, name):
     # That file mixes scanner channels in a waveform format.

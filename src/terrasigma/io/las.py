@@ -1,7 +1,7 @@
 """Read LAS and LAZ files as raw point records."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,13 +102,23 @@ class Tile:
             decompress = self._laz.decompressor(file) if self._laz else None
             for done in range(0, self.point_count, size):
                 count = min(size, self.point_count - done)
-                flat = np.empty(count * self.record_length, np.uint8)
                 if decompress:
-                    decompress(flat)
-                elif (read := file.readinto(flat)) < flat.size:  # type: ignore[attr-defined]
-                    held = done + read // self.record_length
-                    raise wrong_count(self.path, self.point_count, held)
-                yield self.points(flat)
+                    decompress(flat := np.empty(count * self.record_length, np.uint8))
+                    yield self.points(flat)
+                else:
+                    yield self._read_uncompressed(file, range(done, done + count))
+
+    def spans(self, spans: Sequence[range], *, brief: bool = False) -> list["Points"]:
+        """The points of each range of rows, without reading the rest of the file.
+
+        `brief` is quicker, but only the fields that `Points` names are then to be trusted.
+        """
+        if not all(0 <= s.start < s.stop <= self.point_count and s.step == 1 for s in spans):
+            raise ValueError(f"spans must be runs of the {self.point_count:,} rows, not {spans}")
+        with reading(self.path) as file:
+            if self._laz and spans:
+                return list(map(self.points, self._laz.spans(file, spans, brief)))
+            return [self._read_uncompressed(file, span) for span in spans]
 
     def points(self, records: np.ndarray) -> "Points":
         """Wrap raw records of this tile, as bytes in rows or flat."""
@@ -127,6 +137,13 @@ class Tile:
             return False
         channels = (np.unique(points.records[:, FLAGS_BYTE] & 0x30) for points in self.chunks())
         return len(set().union(*channels)) > 1
+
+    def _read_uncompressed(self, file: BinaryIO, rows: range) -> "Points":
+        file.seek(self._span.start + rows.start * self.record_length)
+        flat = np.empty(len(rows) * self.record_length, np.uint8)
+        if (read := file.readinto(flat)) < flat.size:  # type: ignore[attr-defined]
+            raise wrong_count(self.path, self.point_count, rows.start + read // self.record_length)
+        return self.points(flat)
 
     def _check_uncompressed(self, file: BinaryIO) -> list[str]:
         held = len(self._span) // self.record_length
@@ -166,6 +183,10 @@ class Points:
     @property
     def integer_xyz(self) -> np.ndarray:
         return self.records[:, :12].view("<i4")
+
+    @property
+    def intensity(self) -> np.ndarray:
+        return self.records[:, 12:14].view("<u2")[:, 0]
 
     @property
     def classification(self) -> np.ndarray:

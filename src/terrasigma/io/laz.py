@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,13 @@ _WAVEPACKET13, _BYTE14 = 9, 14
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 _NEWEST_ITEM_VERSION = 3
 _BATCH = 50_000
+_BRIEF = (
+    lazrs.SELECTIVE_DECOMPRESS_Z
+    | lazrs.SELECTIVE_DECOMPRESS_INTENSITY
+    | lazrs.SELECTIVE_DECOMPRESS_FLAGS
+    | lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
+    | lazrs.SELECTIVE_DECOMPRESS_ALL_EXTRA_BYTES
+)
 
 
 class CodecError(OSError):
@@ -47,17 +54,44 @@ def compression_record(point_format: int, record_length: int) -> bytes:
     return bytes(record)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LazPoints:
     """Compressed points that were found to match their header."""
 
     record: bytes
-    parallel: bool
+    rows: np.ndarray
+    """Where each chunk starts and the last one ends, in points."""
+    offsets: np.ndarray
+    """The same, in bytes of the file."""
 
     def decompressor(self, file: BinaryIO) -> Callable[[np.ndarray], None]:
         """A function that fills a flat byte array with the next points of `file`."""
-        kind = lazrs.ParLasZipDecompressor if self.parallel else lazrs.LasZipDecompressor
+        # The parallel reader allocates a whole nominal chunk, which a lone one may set to billions.
+        kind = lazrs.ParLasZipDecompressor if len(self.rows) > 2 else lazrs.LasZipDecompressor
         return kind(file, self.record).decompress_many
+
+    def spans(self, file: BinaryIO, spans: Sequence[range], brief: bool) -> list[np.ndarray]:
+        """The records of each span. Only the chunks that hold them are decoded, in parallel."""
+        firsts = self.rows.searchsorted([span.start for span in spans], "right") - 1
+        stops = self.rows.searchsorted([span.stop for span in spans])
+        chosen = np.unique(np.concatenate(list(map(np.arange, firsts, stops))))
+        counts, sizes = np.diff(self.rows)[chosen], np.diff(self.offsets)[chosen]
+        data = bytearray()
+        for offset, size in zip(self.offsets[chosen], sizes, strict=True):
+            file.seek(offset)
+            data += file.read(size)
+        if len(data) < sizes.sum():
+            raise CodecError("the file ends within a chunk")
+        records = np.empty((counts.sum(), lazrs.LazVlr(self.record).item_size()), np.uint8)
+        lazrs.decompress_points_with_chunk_table(
+            data,
+            self.record,
+            records.reshape(-1),
+            list(zip(counts.tolist(), sizes.tolist(), strict=True)),
+            lazrs.DecompressionSelection(_BRIEF if brief else lazrs.SELECTIVE_DECOMPRESS_ALL),
+        )
+        shifts = (counts.cumsum() - counts)[chosen.searchsorted(firsts)] - self.rows[firsts]
+        return [records[s.start + k : s.stop + k] for s, k in zip(spans, shifts, strict=True)]
 
 
 def check_points(
@@ -66,7 +100,7 @@ def check_points(
     """Raise unless the bytes in `span` hold exactly the promised number of points."""
     vlr = _parse_record(path, record, record_length)
     if not promised and len(span) < 8 + record_length:
-        return LazPoints(record, parallel=False)
+        return LazPoints(record, np.zeros(1, int), np.array([span.start]))
     file.seek(span.start)
     if record[0] == _UNCHUNKED:
         chunks = [(promised, len(span))]
@@ -86,8 +120,8 @@ def check_points(
         held = _count_with_table(file, record, span.start + 8, chunks, promised)
     if held != promised:
         raise wrong_count(path, promised, held)
-    # The parallel reader allocates a whole nominal chunk, which a lone chunk may set to billions.
-    return LazPoints(record, parallel=len(chunks) > 1)
+    rows, offsets = np.cumsum([(0, span.start + 8 * (record[0] != _UNCHUNKED)), *chunks], axis=0).T
+    return LazPoints(record, rows.clip(max=promised), offsets)
 
 
 def _items(record: bytes | bytearray) -> np.ndarray:
