@@ -11,7 +11,9 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from mosaic import write_mosaic
@@ -19,14 +21,21 @@ from playwright.sync_api import sync_playwright
 
 from terrasigma.io.las import open_tile
 from terrasigma.io.las_writer import rewrite_tile
+from terrasigma.io.units import resolve_units
+from terrasigma.lidar.acceptance.sample_file import Round, SamplePoint, add_round
 from terrasigma.lidar.auditing import folder as audit
+from terrasigma.lidar.auditing.guide import GuideMaker
 from terrasigma.lidar.schemes import load_scheme
+from terrasigma.lidar.sources import CHUNK_POINTS
+from terrasigma.lidar.staging import parts
 from terrasigma.report.finding import Finding
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from queues import points_found
+from reviews import Client
 
-SQUARE_METRES = 3
+SQUARE_METRES, SAMPLE_POINTS = 3, 1000
+HEADING, SWATH_METRES = 40, 1000
 # Reading a pixel back waits until the frame has really been drawn.
 STOPWATCH = """
 window.waits = [];
@@ -40,24 +49,48 @@ addEventListener("viewdrawn", () => {
 """
 
 
-def write_audited(source: Path, copy: Path) -> tuple[audit.AuditedTile, list[tuple]]:
-    """Also returns the rows and a position of each square."""
-    tile, squares, done = open_tile(source), [], 0
+def file_order(order: str, xy: np.ndarray, density: int) -> np.ndarray:
+    """The mosaic itself is written square by square, which is kinder than any flight."""
+    random = np.random.default_rng(0)
+    if order != "lines":
+        return random.permutation(len(xy)) if order == "random" else np.arange(len(xy))
+    sin, cos = np.sin(np.radians(HEADING)), np.cos(np.radians(HEADING))
+    along, across = xy @ [sin, cos], xy @ [cos, -sin]
+    # Swaths overlap by half, so each place is seen from two lines.
+    line = (across // (SWATH_METRES / 2)).astype(np.int64) + random.integers(2, size=len(xy))
+    sweep = (along * (density / 2) ** 0.5).astype(np.int64) * (line % 2 * 2 - 1)
+    step = (across * 100).astype(np.int64) * (sweep % 2 * 2 - 1)
+    return np.argsort((line << 48) + (sweep << 24) + step, kind="stable")
+
+
+def write_audited(source: Path, copy: Path, order: str, density: int) -> tuple:
+    """Returns the tile, its guide, and the rows and a position of each square."""
+    tile, random = open_tile(source), np.random.default_rng(0)
+    [points] = tile.chunks(tile.point_count)
+    xy = points.integer_xyz[:, :2] * tile.scales[:2]
+    rows = file_order(order, xy, density)
+    points, keys = tile.points(points.records[rows]), (xy // SQUARE_METRES @ [1e7, 1])[rows]
+    bounds = (*tile.mins[:2], *tile.maxs[:2])
+    guiding, seconds = GuideMaker(tile, resolve_units(tile), bounds), []
+    GuideMaker(tile, resolve_units(tile), bounds).add(tile.points(points.records[:9]))  # Compile.
     with rewrite_tile(tile, copy, audit.FIELDS) as writer:
-        for points in tile.chunks():
-            writer.write(points, points.classification, np.tile([0.1, 6], (len(points), 1)))
-            xyz = points.integer_xyz * tile.scales + tile.offsets
-            keys = (xyz[:, :2] // SQUARE_METRES) @ [1e7, 1]
-            order = keys.argsort(kind="stable")
-            groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
-            squares += [(rows + done, xyz[rows[0]].tolist()) for rows in groups]
-            done += len(points)
+        for part in map(tile.points, parts(points.records, CHUNK_POINTS)):
+            # Noise, since a constant would decode too quickly.
+            scores = np.c_[random.random(len(part)) ** 4 / 2, np.full(len(part), 6)]
+            writer.write(part, part.classification, scores)
+            seconds.append(timeit(partial(guiding.add, part), number=1))
+    seconds.append(timeit(guiding.guide, number=1))
+    guide = guiding.guide()
+    print(f"Guide: {sum(seconds):.3f} s, {len(guide.cells):,} + {len(guide.png):,} bytes")
+    by_key = keys.argsort(kind="stable")
+    groups = np.split(by_key, np.flatnonzero(np.diff(keys[by_key])) + 1)
+    xyz = points.integer_xyz[[rows[0] for rows in groups]] * tile.scales + tile.offsets
     hashes = audit.file_sha256(source), audit.file_sha256(copy)
-    bounds = [*tile.mins[:2], *tile.maxs[:2]]
-    return audit.AuditedTile(copy.name, str(source), *hashes, done, bounds), squares
+    audited = audit.AuditedTile(copy.name, str(source), *hashes, len(points), bounds)
+    return audited, guide, list(zip(groups, xyz.tolist(), strict=True))
 
 
-def write_folder(folder, copy, tile, squares, n_tiles: int, n_findings: int) -> None:
+def write_folder(folder, copy, tile, guide, squares, n_tiles: int, n_findings: int) -> None:
     """Several tiles are links to one copy, each under a hash of its own."""
     folder.mkdir()
     random, scheme, findings = np.random.default_rng(0), load_scheme("asprs"), []
@@ -65,6 +98,7 @@ def write_folder(folder, copy, tile, squares, n_tiles: int, n_findings: int) -> 
     tiles = [tile, *(replace(other, source=str(folder / "moved away")) for other in others)]
     for each in tiles:
         (folder / each.name).hardlink_to(copy)
+        audit.add_guide(folder / audit.INDEX, each.name, guide)
     for rank, k in enumerate(random.choice(len(squares), n_findings, replace=False), 1):
         (rows, xyz), seems = squares[k], int(random.choice([5, 6, 14]))
         labels = "a random square", 0, "class 0", seems, scheme.class_name(seems)
@@ -73,9 +107,14 @@ def write_folder(folder, copy, tile, squares, n_tiles: int, n_findings: int) -> 
         findings.append((Finding(rank, name, *labels, *scores, *xyz, 3, 3, 1, 90, outline), rows))
     settings = audit.Settings(scheme, scheme.classes, None, None, "none", "", "0")
     audit.write_index(folder / audit.INDEX, settings, tiles, findings)
+    if not n_findings:
+        draws = random.integers([n_tiles, tile.points], size=(SAMPLE_POINTS, 2)).tolist()
+        points, one = [SamplePoint(tiles[k].sha256, row) for k, row in draws], np.ones(1, int)
+        drawn = Round(1, "", one, one, one * 1.0, np.zeros(len(points), int), points)
+        add_round(audit.open_audit(folder), 0, drawn)
 
 
-def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
+def sit(browser, folder: Path, n_findings: int, n_verdicts: int, pace: float) -> str:
     command = [sys.executable, "-m", "terrasigma", "review", folder, "--no-browser"]
     tab = browser.new_page(viewport={"width": 1440, "height": 900})
     tab.add_init_script(STOPWATCH)
@@ -83,7 +122,6 @@ def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
-            announced = time.perf_counter() - start
             tab.goto(url)
             for done in range(n_verdicts + 1):
                 while tab.evaluate("waits.length") <= done:
@@ -91,9 +129,13 @@ def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
                 if not done:
                     first = time.perf_counter() - start
                 if done < n_verdicts:
-                    time.sleep(pace)
-                    tab.keyboard.press("cdc"[done % 3])
+                    time.sleep(pace - 0.3)
+                    tab.keyboard.press("cdc"[done % 3] if n_findings else "2")
                     time.sleep(0.3)
+            jumps = [
+                timeit(partial(Client(url).view, rank=rank), number=1)
+                for rank in range(n_findings, 0, -1)[:5]
+            ]
             status = Path(f"/proc/{server.pid}/status").read_text()
         finally:
             server.terminate()
@@ -102,7 +144,8 @@ def sit(browser, folder: Path, n_verdicts: int, pace: float) -> str:
     issued, drawn = np.transpose(tab.evaluate("waits.slice(1)"))
     waits = " | ".join(f"{ms:.0f} ms" for ms in (np.median(issued), np.median(drawn), drawn.max()))
     tab.close()
-    return f"{announced:.1f} s | {first:.1f} s | {waits} | {peak:.2f} GiB"
+    jump = f"{np.median(jumps):.2f} s" if jumps else ""
+    return f"{first:.1f} s | {waits} | {jump} | {peak:.2f} GiB"
 
 
 def main() -> None:
@@ -110,14 +153,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of real surveys")
     parser.add_argument("--points", type=int, default=7_000_000)
     parser.add_argument("--density", type=int, choices=(5, 50), default=5)
-    parser.add_argument("--verdicts", type=int, default=20)
+    parser.add_argument("--order", choices=("lines", "squares", "random"), default="lines")
+    parser.add_argument("--pace", type=float, default=1.3, help="seconds between verdicts")
+    parser.add_argument("--verdicts", type=int, default=40)
     parser.add_argument(
         "--case",
-        nargs=3,
+        nargs=2,
         type=int,
         action="append",
-        metavar=("TILES", "FINDINGS", "SECONDS"),
-        help="SECONDS is how long the reviewer looks at each finding",
+        metavar=("TILES", "FINDINGS"),
+        help="with 0 findings, the blind sample is judged",
     )
     arguments = parser.parse_args()
 
@@ -126,19 +171,18 @@ def main() -> None:
         found = np.mean([points_found(seed, kind) for seed in range(100, 130)], axis=0)
         print(f"| {label} |", *(f"{points:,.0f} |" for points in found))
 
-    print("| Tiles | Findings | Pace | Address | First | Issued | Drawn | Worst | Memory |")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:
         source, copy = Path(scratch, "source.laz"), Path(scratch, "0.laz")
         write_mosaic(arguments.data, source, arguments.density, arguments.points)
-        tile, squares = write_audited(source, copy)
+        tile, *about = write_audited(source, copy, arguments.order, arguments.density)
+        print("| Tiles | Findings | First | Issued | Drawn | Worst | Jump | Memory |")
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        cases = arguments.case or [(1, 1000, 1), (1, 100_000, 1), (100, 1000, 4)]
-        for number, (n_tiles, n_findings, pace) in enumerate(cases):
-            write_folder(
-                folder := Path(scratch, str(number)), copy, tile, squares, n_tiles, n_findings
-            )
-            figures = sit(browser, folder, arguments.verdicts, pace)
-            print(f"| {n_tiles} of {tile.points:,} | {n_findings:,} | {pace} s | {figures} |")
+        cases = arguments.case or [(1, 1000), (500, 1000), (500, 100_000), (500, 0)]
+        for number, (n_tiles, n_findings) in enumerate(cases):
+            folder = Path(scratch, str(number))
+            write_folder(folder, copy, tile, *about, n_tiles, n_findings)
+            figures = sit(browser, folder, n_findings, arguments.verdicts, arguments.pace)
+            print(f"| {n_tiles} of {tile.points:,} | {n_findings:,} | {figures} |", flush=True)
     print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 

@@ -13,10 +13,12 @@ from terrasigma.lidar.auditing.folder import (
     INDEX,
     AuditedTile,
     Settings,
+    add_guide,
     file_sha256,
     open_audit,
     write_index,
 )
+from terrasigma.lidar.auditing.guide import GuideMaker
 from terrasigma.lidar.schemes import load_scheme
 from terrasigma.report.finding import Finding
 
@@ -24,6 +26,7 @@ from terrasigma.report.finding import Finding
 def write_audit(folder, tiles, *, scheme="asprs", contract=None):
     """`tiles` holds (path, label_error, suggested codes, the rows of each finding)."""
     folder.mkdir(exist_ok=True)
+    (folder / INDEX).unlink(missing_ok=True)
     scheme, audited, findings = load_scheme(scheme), [], []
     for path, label_error, suggested, groups in tiles:
         tile = open_tile(path)
@@ -34,6 +37,9 @@ def write_audit(folder, tiles, *, scheme="asprs", contract=None):
         hashes = file_sha256(path), file_sha256(folder / path.name)
         bounds = [*xyz[:, :2].min(axis=0), *xyz[:, :2].max(axis=0)]
         audited.append(AuditedTile(path.name, str(path), *hashes, len(xyz), bounds))
+        guiding = GuideMaker(tile, units, bounds)
+        guiding.add(points)
+        add_guide(folder / INDEX, path.name, guiding.guide())
         for rows in groups:
             codes = [
                 int(np.bincount(c[rows].astype(int)).argmax())
@@ -54,7 +60,6 @@ def write_audit(folder, tiles, *, scheme="asprs", contract=None):
             )
     findings.sort(key=lambda pair: -pair[0].harm)
     ranked = [(replace(f, rank=rank), rows) for rank, (f, rows) in enumerate(findings, 1)]
-    (folder / INDEX).unlink(missing_ok=True)
     settings = Settings(scheme, scheme.classes, None, contract, "test", "", "0")
     write_index(folder / INDEX, settings, audited, ranked)
     return open_audit(folder)

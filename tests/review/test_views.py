@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import numpy as np
 import pyproj
 import pytest
@@ -8,8 +6,8 @@ from scenes import CORNER, write_tile
 from scipy.spatial import KDTree
 
 from terrasigma.lidar.acceptance.sample_file import judgements
-from terrasigma.lidar.reviewing import cutter, tile_store, views
-from terrasigma.lidar.reviewing.freshness import Freshness
+from terrasigma.lidar.auditing import guide
+from terrasigma.lidar.reviewing import views
 from terrasigma.lidar.reviewing.verdicts import standing_verdicts
 
 
@@ -21,9 +19,9 @@ def rows_of(view, yard):
     return rows
 
 
-@pytest.mark.parametrize("batch", [700, tile_store.BATCH])
-def test_a_view_holds_the_finding_and_then_what_is_near(yard, serve, tmp_path, monkeypatch, batch):
-    monkeypatch.setattr(tile_store, "BATCH", batch)
+@pytest.mark.parametrize("span", [700, guide.SPAN_POINTS])
+def test_a_view_holds_the_finding_and_then_what_is_near(yard, serve, tmp_path, monkeypatch, span):
+    monkeypatch.setattr(guide, "SPAN_POINTS", span)
     withheld = np.arange(len(yard.xyz)) % 10 == 0
     audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / "a.laz", withheld=withheld)])
     view = serve(audit).view(rank=3)
@@ -79,38 +77,6 @@ def test_a_stray_point_far_away_can_be_shown(yard, serve, tmp_path):
     view = serve(yard.audit(tmp_path / "audit", [path], [np.array([stray])])).view(rank=1)
     assert len(view["xyz"]) == 1
     np.testing.assert_allclose([*view["position"], view["z"]], 0, atol=0.01)
-
-
-@pytest.mark.parametrize(("spare_bytes", "is_decoded_once"), [(1000, True), (0, False)])
-def test_few_tiles_are_open_and_their_later_views_are_cut_before_they_close(
-    yard, tmp_path, monkeypatch, spare_bytes, is_decoded_once
-):
-    open_now, n_open = set(), []
-
-    class Counted(tile_store.TileStore):
-        def load_batch(self):
-            open_now.add(self)
-            n_open.append(len(open_now))
-            super().load_batch()
-
-        def close(self):
-            open_now.discard(self)
-            super().close()
-
-    limits = {"TileStore": Counted, "OPEN_TILES": 2, "AHEAD": 4, "SPARE_BYTES": spare_bytes}
-    for name, value in limits.items():
-        monkeypatch.setattr(cutter, name, value)
-    audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / f"{k}.las") for k in range(5)])
-    jobs = [
-        cutter.Job(k, f"{k % 5}.las", lambda store: views.View(store.tile.path.name.encode()))
-        for k in range(15)
-    ]
-    with closing(cutter.Cutter(audit, Freshness(audit))) as working:
-        for k, job in enumerate(jobs):
-            working.expect(jobs[k:])
-            assert working.view(job).payload.decode() == job.tile
-    assert (max(n_open), open_now) == (2, set())
-    assert (len(n_open) == 5) == is_decoded_once
 
 
 def test_the_sample_sends_the_same_bytes_whatever_the_classes_and_findings(yard, serve, tmp_path):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from terrasigma.errors import InputError
 from terrasigma.io.database import Format, pack_rows, transaction, unpack_rows
 from terrasigma.io.las import Tile, open_tile, reading
 from terrasigma.io.units import Units, resolve_units
+from terrasigma.lidar.auditing.guide import Guide
 from terrasigma.lidar.schemes import PointClass, Scheme, scheme_from_table
 from terrasigma.report.finding import Finding
 
@@ -32,6 +33,14 @@ _FORMAT = Format(
         "CREATE TABLE settings (json TEXT NOT NULL)",
         "CREATE TABLE tiles (json TEXT NOT NULL)",
         "CREATE TABLE findings (rank INTEGER PRIMARY KEY, json TEXT NOT NULL, rows BLOB NOT NULL)",
+        """CREATE TABLE guides (
+            tile TEXT PRIMARY KEY,
+            span_points INTEGER NOT NULL,
+            cell_x REAL NOT NULL,
+            cell_y REAL NOT NULL,
+            cells BLOB NOT NULL,
+            png BLOB NOT NULL
+        )""",
     ),
 )
 
@@ -84,6 +93,13 @@ class Audit:
             query = "SELECT rows FROM findings WHERE rank = ?"
             return [unpack_rows(database.execute(query, [f.rank]).fetchone()[0]) for f in findings]
 
+    def guide(self, tile: AuditedTile) -> Guide:
+        with transaction(path := self.folder / INDEX, _FORMAT) as database:
+            stored = database.execute("SELECT * FROM guides WHERE tile = ?", [tile.name]).fetchone()
+        if not stored:
+            raise InputError(f"{path} has no guide to {tile.name}; run `audit --overwrite` again")
+        return Guide(*stored[1:])
+
     def open(self, tile: AuditedTile) -> tuple[Tile, Units]:
         """The audited copy: the delivered points in their order, with `FIELDS` added."""
         opened = open_tile(self.folder / tile.name)
@@ -134,6 +150,12 @@ def open_audit(folder: str | Path) -> Audit:
         return Audit(Path(folder), Settings(**stored), {tile.name: tile for tile in tiles})
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}); run `audit --overwrite` again") from error
+
+
+def add_guide(path: Path, name: str, guide: Guide) -> None:
+    """To an index in the making, so that the guides to a delivery need not wait in memory."""
+    with transaction(path, _FORMAT, write=True) as database:
+        database.execute("INSERT INTO guides VALUES (?, ?, ?, ?, ?, ?)", [name, *astuple(guide)])
 
 
 def write_index(

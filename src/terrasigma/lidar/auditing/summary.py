@@ -8,7 +8,7 @@ import numpy as np
 
 from terrasigma.io.las import Tile
 from terrasigma.lidar.auditing.findings import Found
-from terrasigma.lidar.auditing.folder import AuditedTile, file_sha256
+from terrasigma.lidar.auditing.folder import INDEX, AuditedTile, add_guide, file_sha256
 from terrasigma.lidar.auditing.labels import left_aside
 from terrasigma.lidar.auditing.tile_audit import EXPECTED_ERRORS, POINTS, TileResult
 from terrasigma.lidar.schemes import N_CODES, Scheme
@@ -39,6 +39,7 @@ class Summary:
             AuditedTile(name, source, sha256, file_sha256(copy), points, result.bounds),
             TileSummary(name, sha256, points, errors, len(result.found), result.bounds),
         )
+        add_guide(copy.with_name(INDEX), name, result.guide)
         self._totals += result.totals
         self._found += result.found
         self._drawn += zip((f for f, _ in result.found), result.excerpts, strict=False)

@@ -16,6 +16,7 @@ from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.auditing.excerpts import excerpt
 from terrasigma.lidar.auditing.findings import Found, Suspects, find
 from terrasigma.lidar.auditing.folder import FIELDS
+from terrasigma.lidar.auditing.guide import Guide, GuideMaker
 from terrasigma.lidar.auditing.judging import Judged, Judgement
 from terrasigma.lidar.auditing.labels import NO_CODE, is_catch_all
 from terrasigma.lidar.auditing.sightings import Sightings
@@ -41,6 +42,7 @@ class TileResult:
     excerpts: list[Excerpt]
     """Of the first of them."""
     bounds: tuple[float, float, float, float]
+    guide: Guide
     familiarity: Familiarity
     notes: tuple[str, ...]
 
@@ -96,11 +98,15 @@ class TileAudit(ExitStack):
         judgement.run(workers)
         progress("Weighing labels", 1, 1)
         totals, parts, done = np.zeros((4, N_CODES)), [], 0
+        corners = self._units.to_file(np.reshape(self.sightings.grid.bulk_bounds(), (2, 2)))
+        bounds = tuple(corners.ravel().tolist())
+        guiding = GuideMaker(tile, self._units, bounds)
         with rewrite_tile(tile, path, FIELDS) as writer:
             for points, judged in self._staged.results(
                 lambda points: Judged.blank(points.classification), judgement.restore, workers
             ):
                 writer.write(points, judged.codes, judged.fields)
+                guiding.add(points)
                 totals[:IN_FINDINGS] += judged.totals()
                 parts.append(Suspects.among(points, judged, done, self._units))
                 done += len(points)
@@ -118,8 +124,6 @@ class TileAudit(ExitStack):
                 for (finding, _), rows in zip(found[:N_SECTIONS], places, strict=False)
                 if finding.harm >= least_drawn
             ]
-        corners = self._units.to_file(np.reshape(self.sightings.grid.bulk_bounds(), (2, 2)))
-        left, bottom, right, top = corners.ravel().tolist()
         notes = (*tile.notes, *self._units.notes, *writer.notes)
         familiarity = self.sightings.familiarity
-        return TileResult(totals, found, excerpts, (left, bottom, right, top), familiarity, notes)
+        return TileResult(totals, found, excerpts, bounds, guiding.guide(), familiarity, notes)

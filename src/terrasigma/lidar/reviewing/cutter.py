@@ -1,14 +1,14 @@
-"""Cuts views on a thread of its own, ahead of the reviewer, in bounded memory and scratch."""
+"""Hashes tiles and cuts views on a thread each, ahead of the reviewer, in bounded memory."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from typing import TypeVar
 
-from terrasigma.errors import InputError
+from terrasigma.errors import InputError, TerrasigmaError
 from terrasigma.lidar.auditing.folder import Audit
 from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.tile_store import TileStore
@@ -16,11 +16,12 @@ from terrasigma.lidar.reviewing.views import View
 
 AHEAD = 16
 """How many of the next views are kept ready, and how many of the last."""
-FORESIGHT = 1_000
-"""How many coming views are worth telling it of."""
+FORESIGHT = 64
+"""How many of the next views have their tiles hashed."""
 OPEN_TILES, OPEN_POINTS = 8, 100_000_000
-SPARE_BYTES = 256 << 20
-"""For views further ahead, cut from a tile that must make room, to save decoding it again."""
+"""The most that stays decoded, besides what the tile in hand adds."""
+
+Work = TypeVar("Work")
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,12 @@ class Job:
     cut: Callable[[TileStore], View] = field(compare=False)
 
 
+class _OvertakenError(Exception):
+    """Another view is now more urgent."""
+
+
 class Cutter:
-    """Its thread works in short steps, so it can turn at once to a view that someone waits for."""
+    """It decodes in short steps, so it can turn at once to a view that someone waits for."""
 
     def __init__(self, audit: Audit, freshness: Freshness) -> None:
         self._audit, self._freshness = audit, freshness
@@ -40,16 +45,21 @@ class Cutter:
         self._views: OrderedDict[Job, View] = OrderedDict()
         self._awaited: dict[Job, Future[View]] = {}
         self._expected: list[Job] = []
+        self._in_hand: Job | None = None
+        self._hashed: set[str] = set()
         self._pausers: set[int] = set()
         self._is_closed = False
-        self._thread = threading.Thread(target=self._work, name="cutter", daemon=True)
-        self._thread.start()
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._hash, self._cut)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def close(self) -> None:
-        with self._change:
+        with self._changing():
             self._is_closed = True
-            self._change.notify()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
         for future in self._awaited.values():
             future.set_exception(_ended())
         for store in self._stores.values():
@@ -57,9 +67,8 @@ class Cutter:
 
     def expect(self, jobs: Sequence[Job]) -> None:
         """The views that will be asked for, the soonest first."""
-        with self._change:
+        with self._changing():
             self._expected = list(jobs)
-            self._change.notify()
 
     def view(self, job: Job) -> View:
         with self._change:
@@ -85,58 +94,76 @@ class Cutter:
             self._resume()
 
     def _resume(self) -> None:
-        with self._change:
+        with self._changing():
             self._pausers.discard(threading.get_ident())
-            self._change.notify()
 
-    def _work(self) -> None:
-        while True:
-            with self._change:
-                while not self._is_closed and (self._pausers or not (job := self._next_job())):
-                    self._change.wait()
-                if self._is_closed:
-                    return
-            assert job
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._change:
+            yield
+            self._change.notify_all()
+
+    def _wait_for(self, choose: Callable[[], Work | None]) -> Work | None:
+        """None once it is closed."""
+        with self._change:
+            while not self._is_closed:
+                if not self._pausers and (work := choose()):
+                    return work
+                self._change.wait()
+        return None
+
+    def _hash(self) -> None:
+        def unhashed() -> str | None:
+            return next((j.tile for j in self._expected if j.tile not in self._hashed), None)
+
+        while name := self._wait_for(unhashed):
+            # Whoever asks for one of its views will meet the error.
+            with suppress(TerrasigmaError):
+                self._freshness.check(name)
+            with self._changing():
+                self._hashed.add(name)
+
+    def _cut(self) -> None:
+        while job := self._wait_for(self._next_job):
+            self._in_hand = job
             try:
-                if view := self._step(job):
-                    self._keep(job, view)
+                with suppress(_OvertakenError):
+                    self._keep(job, job.cut(self._store(job.tile)))
             except Exception as error:
                 self._fail(job, error)
 
     def _next_job(self) -> Job | None:
         soon = [job for job in self._expected[:AHEAD] if job not in self._views]
-        # The page also asks for views ahead of time, so the soonest of those goes first.
-        awaited = sorted(self._awaited, key=lambda job: soon.index(job) if job in soon else AHEAD)
-        job = next(chain(awaited, (job for job in soon if self._is_ready(job.tile)), soon), None)
-        if job and self._needs_room(job.tile) and self._n_bytes() < SPARE_BYTES:
-            leaving, is_urgent = next(iter(self._stores)), job not in self._expected[1:AHEAD]
-            later = self._expected[: 4 * AHEAD if is_urgent else None]
-            if self._is_ready(leaving):
-                return next((j for j in later if j.tile == leaving and j not in self._views), job)
-        return job
+        if self._awaited:
+            # The page also asks for views ahead of time, so the soonest of those goes first.
+            return min(self._awaited, key=lambda job: soon.index(job) if job in soon else AHEAD)
+        return soon[0] if soon and soon[0].tile in self._hashed else None
 
-    def _step(self, job: Job) -> View | None:
-        self._freshness.check(job.tile)
-        while self._needs_room(job.tile):
-            self._stores.popitem(last=False)[1].close()
-        if job.tile not in self._stores:
-            self._stores[job.tile] = TileStore(self._audit, self._audit.tiles[job.tile])
-        store = self._stores[job.tile]
-        if job in self._awaited or job in self._expected[:AHEAD]:
-            self._stores.move_to_end(job.tile)
-        if store.is_loaded:
-            return job.cut(store)
-        store.load_batch()
-        return None
+    def _give_way(self) -> None:
+        if self._wait_for(self._next_job) != self._in_hand:
+            raise _OvertakenError
+
+    def _store(self, name: str) -> TileStore:
+        self._freshness.check(name)
+        stores = self._stores
+        if name not in stores:
+            stores[name] = TileStore(self._audit, self._audit.tiles[name], self._give_way)
+        stores.move_to_end(name)
+        while len(stores) > OPEN_TILES or (
+            len(stores) > 1 and sum(store.n_decoded for store in stores.values()) > OPEN_POINTS
+        ):
+            stores.popitem(last=False)[1].close()
+        return stores[name]
 
     def _keep(self, job: Job, view: View) -> None:
+        # What was decoded from a file that changed meanwhile must not be kept.
+        self._freshness.check(job.tile)
         with self._change:
             self._views[job] = view
             if future := self._awaited.pop(job, None):
                 future.set_result(view)
-            soon, expected = set(self._expected[:AHEAD]), set(self._expected)
-            kept = expected if self._n_bytes() < 2 * SPARE_BYTES else soon
-            for stale in [other for other in self._views if other not in kept][:-AHEAD]:
+            expected = set(self._expected)
+            for stale in [other for other in self._views if other not in expected][:-AHEAD]:
                 del self._views[stale]
 
     def _fail(self, job: Job, error: Exception) -> None:
@@ -147,18 +174,6 @@ class Cutter:
             self._expected = [other for other in self._expected if other.tile != job.tile]
             if future := self._awaited.pop(job, None):
                 future.set_exception(error)
-
-    def _is_ready(self, name: str) -> bool:
-        return name in self._stores and self._stores[name].is_loaded
-
-    def _needs_room(self, name: str) -> bool:
-        if name in self._stores or not self._stores:
-            return False
-        n_points = sum(self._audit.tiles[other].points for other in (name, *self._stores))
-        return len(self._stores) >= OPEN_TILES or n_points > OPEN_POINTS
-
-    def _n_bytes(self) -> int:
-        return sum(len(view.payload) for view in self._views.values())
 
 
 def _ended() -> InputError:

@@ -1,5 +1,6 @@
 """Notice when an audit or one of its tiles changes under a review."""
 
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from terrasigma.lidar.auditing.folder import INDEX, Audit
 
 
 class Freshness:
-    """A tile is hashed when it is first used, and again only if its files were touched."""
+    """A tile is hashed once, on any thread, and again only if its files were touched."""
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self._index = _stamp(audit.folder / INDEX)
         self._checked: dict[str, object] = {}
+        self._locks = {name: threading.Lock() for name in audit.tiles}
 
     def check_index(self) -> None:
         if _stamp(self._audit.folder / INDEX) != self._index:
@@ -25,10 +27,11 @@ class Freshness:
     def check(self, name: str) -> None:
         self.check_index()
         tile = self._audit.tiles[name]
-        stamps = _stamp(self._audit.folder / name), _stamp(Path(tile.source))
-        if self._checked.get(name) != stamps:
-            self._audit.check_unchanged(tile)
-            self._checked[name] = stamps
+        with self._locks[name]:
+            stamps = _stamp(self._audit.folder / name), _stamp(Path(tile.source))
+            if self._checked.get(name) != stamps:
+                self._audit.check_unchanged(tile)
+                self._checked[name] = stamps
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

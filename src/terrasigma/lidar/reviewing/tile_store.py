@@ -1,96 +1,95 @@
-"""An audited tile, decoded once into the block engine's cells, so any place is quick to read."""
+"""An audited tile, of which only the spans that are asked for are decoded, each of them once."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.geometry.ticks import TICK, Cloud, return_tags
+from terrasigma.compiled.workers import available_cores
+from terrasigma.io.las import Points
 from terrasigma.io.scratch import Column
-from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS, Audit, AuditedTile
-from terrasigma.lidar.blocks import CELL_METRES, Block, BlockGrid, Chunk, point_column
-from terrasigma.report.backdrop import Backdrop
+from terrasigma.lidar.auditing.folder import Audit, AuditedTile
 
-BATCH = 100_000
-"""The LAZ codec holds Python's lock, so a reviewer's key may have to wait for one batch."""
-WITHHELD = 4
-"""In a point's tag, above the bits that tell of its returns."""
+_BATCH = available_cores()
+"""A span for each core. The LAZ codec holds Python's lock, so a key may wait for one batch."""
+_PIECE = 1 << 17
+_FENCE_STEP = 128
 
-_RECORD = np.dtype(
-    [
-        ("row", "<u4"),
-        ("intensity", "<u2"),
-        ("label_error", "<f2"),
-        ("delivered", "u1"),
-        ("suggested", "u1"),
-    ]
-)
-
-Records = NDArray[np.void]
+Rows = NDArray[np.int64]
 
 
-class TileStore:
-    """Call `load_batch` until `is_loaded`. It takes 26 bytes a point in the audit's folder."""
+@dataclass(frozen=True, eq=False)
+class _Stored:
+    """A span in scratch. It is sorted by x, so that a place is quick to read in any tile."""
 
-    def __init__(self, audit: Audit, audited: AuditedTile) -> None:
+    start: int
+    count: int
+    fences: NDArray[np.int32]
+    """The x of every `_FENCE_STEP`-th point."""
+
+
+class TileStore(ExitStack):
+    """`give_way` is called before each batch is decoded. If it raises, nothing decoded is lost."""
+
+    def __init__(self, audit: Audit, audited: AuditedTile, give_way: Callable[[], None]) -> None:
+        super().__init__()
         self.tile, self.units = audit.open(audited)
-        self.backdrop = Backdrop(audited.bounds, self.tile.point_count)
-        self.z_origin = 0.0
-        """The height, in metres, that its clouds count from."""
-        self._open = ExitStack()
-        self._grid = BlockGrid(self._open.enter_context(point_column(audit.folder)))
-        self._records = self._open.enter_context(Column(_RECORD, audit.folder))
-        self._batches = self._open.enter_context(closing(self.tile.chunks(BATCH)))
-        self._chunks: list[Chunk] = []
-
-    def close(self) -> None:
-        self._open.close()
+        self.guide, self._give_way = audit.guide(audited), give_way
+        record = np.uint8, self.tile.record_length
+        self._records = self.enter_context(Column(record, audit.folder))
+        self._rows = self.enter_context(Column(np.uint32, audit.folder))
+        self._spans: dict[int, _Stored] = {}
 
     @property
-    def is_loaded(self) -> bool:
-        return self._records.n_rows == self.tile.point_count
+    def n_decoded(self) -> int:
+        return self._records.n_rows
 
-    def load_batch(self) -> None:
-        points = next(self._batches)
-        xyz, withheld = self.units.to_metres(points), points.withheld
-        tags = return_tags(points.return_number, points.number_of_returns)
-        # Withheld points are stored too, since the sample may draw one.
-        chunk = self._grid.add(xyz, tags | withheld * np.uint8(WITHHELD), np.ones(len(xyz), bool))
-        places = self._grid.places(chunk)
-        if not self._chunks:
-            stored = self._grid.points.read(chunk.runs)[:, 2] * TICK
-            self.z_origin = float(np.median(xyz[places, 2] - stored))
-        self._chunks.append(chunk)
+    def at(self, rows: Rows) -> Points:
+        """The points of these rising rows."""
+        numbers, firsts = np.unique(rows // self.guide.span_points, return_index=True)
+        parts = []
+        for span, own in zip(self._decoded(numbers), np.split(rows, firsts[1:]), strict=True):
+            stored = self._rows.read([(span.start, span.count)])
+            places = np.flatnonzero(np.isin(stored, own, kind="table"))
+            run = self._records.read([(span.start + places[0], places[-1] + 1 - places[0])])
+            parts.append(run.take(places[stored[places].argsort()] - places[0], axis=0))
+        return self.tile.points(np.concatenate(parts))
 
-        records, suggested = self._records.blank(len(xyz)), points.field(SUGGESTED_CLASS)
-        records["row"] = self._records.n_rows + np.arange(len(xyz))
-        records["intensity"] = points.records[:, 12:14].view("<u2")[:, 0]
-        records["label_error"] = points.field(LABEL_ERROR)
-        records["delivered"] = points.classification
-        records["suggested"] = np.where(np.isnan(suggested), records["delivered"], suggested)
-        self._records.append(records.take(places))
+    def among(self, xy: NDArray[np.float64]) -> Iterator[tuple[Points, Rows]]:
+        """In pieces, at least the points that lie within the bounds of these positions, given in
+        the file's coordinates, and share a cell with one of them."""
+        integers = (xy - self.tile.offsets[:2]) / self.tile.scales[:2]
+        (west, east), (south, north) = ((axis.min(), axis.max()) for axis in integers.T)
+        spans, runs, size = self._decoded(self.guide.spans_at(xy)), [], 0
+        for span in spans:
+            first = max(int(span.fences.searchsorted(west)) - 1, 0) * _FENCE_STEP
+            stop = min(int(span.fences.searchsorted(east, "right")) * _FENCE_STEP, span.count)
+            runs.append((span.start + first, stop - first))
+            size += stop - first
+            if size >= _PIECE or (size and span is spans[-1]):
+                points = self.tile.points(self._records.read(runs))
+                x, y, _ = points.integer_xyz.T
+                inside = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
+                rows = self._rows.read(runs).take(inside).astype(np.int64)
+                yield self.tile.points(points.records.take(inside, axis=0)), rows
+                runs, size = [], 0
 
-        tile = self.tile
-        x, y = (points.integer_xyz[:, k] * tile.scales[k] + tile.offsets[k] for k in range(2))
-        self.backdrop.add(x, y, np.where(withheld, -np.inf, xyz[:, 2]))
+    def _decoded(self, numbers: NDArray[np.intp]) -> list[_Stored]:
+        size, everything = self.guide.span_points, range(self.tile.point_count)
+        missing = [number for number in numbers.tolist() if number not in self._spans]
+        for done in range(0, len(missing), _BATCH):
+            self._give_way()
+            spans = [everything[k * size : (k + 1) * size] for k in missing[done : done + _BATCH]]
+            for span, points in zip(spans, self.tile.spans(spans, brief=True), strict=True):
+                self._spans[span.start // size] = self._store(points, span.start)
+        return [self._spans[number] for number in numbers.tolist()]
 
-    def block_around(self, rows: NDArray[np.int64]) -> Block:
-        """The cells that hold these rising rows, with a ring of cells as their halo."""
-        keys = []
-        for own in np.split(rows, np.flatnonzero(np.diff(rows // BATCH)) + 1):
-            chunk = self._chunks[own[0] // BATCH]
-            stored = np.flatnonzero(np.isin(self._grid.places(chunk), own % BATCH, kind="table"))
-            keys.append(chunk.cells[chunk.counts.cumsum().searchsorted(stored, "right")])
-        all_keys, all_cells = self._cells
-        cells = all_cells[all_keys.searchsorted(np.concatenate(keys))]
-        return Block(self._grid, cells.min(axis=0), cells.max(axis=0), CELL_METRES)
-
-    def pieces(self, block: Block, within: int = 0) -> Iterator[tuple[Cloud, Records]]:
-        return ((piece.cloud, self._records.read(piece.runs)) for piece in block.pieces(within))
-
-    @cached_property
-    def _cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The key of each occupied cell, rising, and its place in the grid."""
-        return np.unique(np.concatenate([c.cells for c in self._chunks])), self._grid.cells()[0]
+    def _store(self, points: Points, first_row: int) -> _Stored:
+        # Sorting keys is several times quicker than `argsort`.
+        keys = np.sort(points.integer_xyz[:, 0].astype(np.int64) << 32 | np.arange(len(points)))
+        order = keys.astype(np.uint32)
+        start = self._records.append(points.records.take(order, axis=0))
+        self._rows.append(order + first_row)
+        return _Stored(start, len(points), (keys[::_FENCE_STEP] >> 32).astype(np.int32))

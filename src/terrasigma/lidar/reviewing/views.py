@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.geometry.ground import GroundSurface
-from terrasigma.geometry.ticks import MULTIPLE_RETURNS, NOT_LAST_RETURN, TICK, Cloud
-from terrasigma.lidar.blocks import CELL_METRES, Block
+from terrasigma.geometry.ground import REACH, GroundSurface
+from terrasigma.geometry.ticks import TICKS_PER_METRE, Cloud, return_tags
+from terrasigma.io.las import Points
+from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS
+from terrasigma.lidar.auditing.guide import units_per_metre
+from terrasigma.lidar.blocks import MAX_RELIEF_METRES
 from terrasigma.lidar.reviewing.codes import Subject
-from terrasigma.lidar.reviewing.tile_store import WITHHELD, Records, TileStore
+from terrasigma.lidar.reviewing.footprint import Footprint
+from terrasigma.lidar.reviewing.tile_store import Rows, TileStore
 from terrasigma.report.review_page import LABEL_ERROR_RAMP, pack
 
 SURROUNDINGS_METRES = 25.0
@@ -30,112 +34,112 @@ class View:
 
 
 def finding_view(
-    store: TileStore, rows: NDArray[np.int64], bearing: float, is_ground: NDArray[np.bool_]
+    store: TileStore, rows: Rows, bearing: float, is_ground: NDArray[np.bool_]
 ) -> View:
     """`is_ground` is looked up by delivered code."""
-    scene = _Scene(store, rows)
-    surface = GroundSurface(scene.block.extent)
-    for cloud, records in store.pieces(scene.block, CELL_METRES):
-        own = np.isin(records["row"], rows)
-        # A roof that was delivered as ground must not be the ground that it is measured from.
-        doubted = own | (records["label_error"] > 0.5) | (cloud[:, 3] & WITHHELD > 0)
-        surface.add(cloud, is_ground.take(records["delivered"]) & ~doubted)
-    heights = surface.heights(scene.cloud, np.ones(len(rows), bool))
+    scene = _Scene(store, rows, bearing)
+    heights = scene.heights(is_ground, SURROUNDINGS_METRES)
+    if np.isnan(heights).any():
+        heights = scene.heights(is_ground, 2 * REACH)
 
-    header, arrays, records = scene.surrounded(bearing, AROUND_FINDING)
-    arrays |= {name: records[name] for name in ("delivered", "suggested")}
-    arrays["label_error"] = LABEL_ERROR_RAMP.index(records["label_error"].astype(np.float32))
-    max_class = store.tile.max_class
-    delivered, suggested = (scene.records[name].copy() for name in ("delivered", "suggested"))
-    subject = Subject(rows, delivered, suggested, heights, max_class)
+    header, arrays, points = scene.surrounded(AROUND_FINDING)
+    delivered, suggested = points.classification, points.field(SUGGESTED_CLASS)
+    suggested = np.where(np.isnan(suggested), delivered, suggested).astype(np.uint8)
+    label_error = LABEL_ERROR_RAMP.index(points.field(LABEL_ERROR))
+    arrays |= {"delivered": delivered, "suggested": suggested, "label_error": label_error}
+    own, max_class = slice(len(rows)), store.tile.max_class
+    subject = Subject(rows, delivered[own].copy(), suggested[own].copy(), heights, max_class)
     return View(pack(header | {"max_class": max_class}, arrays), subject)
 
 
 def blind_view(store: TileStore, row: int) -> View:
     """It depends on nothing but positions, intensities and returns."""
-    scene = _Scene(store, np.array([row]))
-    header, arrays, _ = scene.surrounded(scene.grain(), AROUND_SAMPLE)
+    rows = np.array([row])
+    header, arrays, _ = _Scene(store, rows, _Scene(store, rows).grain()).surrounded(AROUND_SAMPLE)
     return View(pack(header, arrays))
 
 
 class _Scene:
-    def __init__(self, store: TileStore, rows: NDArray[np.int64]) -> None:
-        self._store, self._rows = store, rows
-        self.block: Block = store.block_around(rows)
-        parts = []
-        for cloud, records in store.pieces(self.block):
-            own = np.isin(records["row"], rows)
-            parts.append((cloud[own], records[own]))
-        cloud, records = map(np.concatenate, zip(*parts, strict=True))
-        order = records["row"].argsort()
-        self.cloud: Cloud = cloud[order]
-        self.records: Records = records[order]
-        self._centre = (self.cloud[:, :3].min(axis=0) + self.cloud[:, :3].max(axis=0)) // 2
+    def __init__(self, store: TileStore, rows: Rows, bearing: float = 0) -> None:
+        self._store, self._rows, self._bearing = store, rows, bearing
+        self._points = store.at(rows)
+        self._xyz = store.units.to_metres(self._points)
+        self._footprint = Footprint(self._xyz, bearing)
 
     def grain(self) -> float:
         """A bearing for the section: along a wire or a wall, or else up the slope."""
         spread = np.zeros((3, 3))
-        for cloud, _ in self._store.pieces(self.block, CELL_METRES):
-            xyz = self._local(cloud)
+        for piece in self._footprint.near(self._store, _SHAPE_METRES):
+            xyz = piece.xyz - self._footprint.centre
             near = xyz[np.einsum("ij,ij->i", xyz, xyz) < _SHAPE_METRES**2]
             spread += near.T @ near
         (narrow, wide), directions = np.linalg.eigh(spread[:2, :2])
         east, north = directions[:, 1] if wide > 4 * narrow else spread[:2, 2]
         return round(float(np.degrees(np.arctan2(east, north))), 1) % 180
 
-    def surrounded(self, bearing: float, budget: int) -> tuple[dict, dict[str, NDArray], Records]:
-        """What any view holds, and the records of its points."""
-        sin, cos = np.sin(np.radians(bearing)), np.cos(np.radians(bearing))
-        axes = np.array([[sin, cos, 0], [cos, -sin, 0]], np.float32)
-        # The section passes through the centre, so that must lie among the subject's points.
-        along, across = axes @ (self.cloud[:, :3] - self._centre).T
-        middle = (along.min() + along.max()) / 2, np.quantile(across, 0.5, method="nearest")
-        self._centre += np.rint(middle @ axes).astype(np.int32)
-        cloud, records = self._surroundings(axes, budget)
-        cloud, records = np.vstack([self.cloud, cloud]), np.concatenate([self.records, records])
-        low, high = np.quantile(records["intensity"], [0.02, 0.98])
-        brightness = (records["intensity"] - low) / max(high - low, 1)
-        arrays = {
-            "xyz": self._local(cloud),
+    def heights(self, is_ground: NDArray[np.bool_], reach: float) -> NDArray[np.float32]:
+        """Of the subject, above the ground within `reach` metres of it."""
+        corners = self._footprint.corners()
+        lowest = np.r_[corners.min(axis=0) - reach - 1, self._footprint.centre[2]]
+        origin = lowest // REACH * REACH
+        cells = (corners.max(axis=0) + reach + 1 - origin[:2]) // REACH + 1
+        width, depth = (cells * REACH * TICKS_PER_METRE).astype(int).tolist()
+        surface = GroundSurface((width, depth))
+        for piece in self._footprint.near(self._store, reach):
+            # A roof that was delivered as ground must not be the ground that it is measured from.
+            doubted = np.isin(piece.rows, self._rows) | (piece.points.field(LABEL_ERROR) > 0.5)
+            ground = is_ground.take(piece.points.classification) & ~doubted
+            surface.add(_ticks(piece.xyz - origin), ground)
+        return surface.heights(_ticks(self._xyz - origin), np.ones(len(self._rows), bool))
+
+    def surrounded(self, budget: int) -> tuple[dict, dict[str, NDArray], Points]:
+        """What any view holds, and its points."""
+        store, centre = self._store, self._footprint.centre
+        points = store.tile.points(np.vstack([self._points.records, self._surroundings(budget)]))
+        intensity = points.intensity
+        low, high = np.quantile(intensity, [0.02, 0.98])
+        brightness = (intensity - low) / max(high - low, 1)
+        arrays: dict[str, NDArray] = {
+            "xyz": (store.units.to_metres(points) - centre).astype(np.float32),
             "intensity": (brightness.clip(0, 1) * 255).astype(np.uint8),
-            "returns": (cloud[:, 3] & (MULTIPLE_RETURNS | NOT_LAST_RETURN)).astype(np.uint8),
+            "returns": return_tags(points.return_number, points.number_of_returns),
         }
-        here = self.block.corner + self._centre[:2] * TICK
-        position, east, north = self._store.units.to_file(here + np.eye(3, 2, -1))
         header = {
             "subject": len(self._rows),
-            "bearing": bearing,
-            "position": position.tolist(),
-            "z": self._store.z_origin + float(self._centre[2]) * TICK,
-            "units_per_metre": [np.hypot(*(step - position)) for step in (east, north)],
-            "backdrop": self._store.backdrop.picture,
+            "bearing": self._bearing,
+            "position": store.units.to_file(centre[:2]).tolist(),
+            "z": float(centre[2]),
+            "units_per_metre": units_per_metre(store.units, centre[:2]).tolist(),
+            "backdrop": store.guide.picture,
         }
-        return header, arrays, records
+        return header, arrays, points
 
-    def _local(self, cloud: Cloud) -> NDArray[np.float32]:
-        return (cloud[:, :3] - self._centre).astype(np.float32) * np.float32(TICK)
+    def _surroundings(self, budget: int) -> NDArray[np.uint8]:
+        """A weighted draw of records without replacement, a piece at a time."""
+        parts, tickets = [self._points.records[:0]], np.empty(0)
 
-    def _surroundings(self, axes: NDArray, budget: int) -> tuple[Cloud, Records]:
-        """A weighted draw without replacement, a piece at a time, so that memory is bounded."""
-        own = axes @ self._local(self.cloud).T
-        low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
-
-        clouds, kept, tickets = self.cloud[:0], self.records[:0], np.empty(0)
-        for cloud, records in self._store.pieces(self.block, CELL_METRES):
-            along = axes @ self._local(cloud).T
-            squared = np.square(along - along.clip(low, high)).sum(axis=0)
-            shown = (squared < SURROUNDINGS_METRES**2) & (cloud[:, 3] & WITHHELD == 0)
-            near = np.flatnonzero(shown & ~np.isin(records["row"], self._rows))
-            ticket = _luck(records["row"][near]) * (1 + squared[near] / _DENSE_METRES**2)
-            tickets = np.concatenate([tickets, ticket])
+        def draw() -> tuple[list[NDArray[np.uint8]], NDArray[np.float64]]:
             # Sorting also hides the order of the file, which may be by class.
             best = tickets.argsort()[:budget]
-            clouds = np.vstack([clouds, cloud.take(near, axis=0)]).take(best, axis=0)
-            kept, tickets = np.concatenate([kept, records.take(near)]).take(best), tickets[best]
-        return clouds, kept
+            return [np.vstack(parts).take(best, axis=0)], tickets[best]
+
+        for piece in self._footprint.near(self._store, SURROUNDINGS_METRES):
+            others = np.flatnonzero(~np.isin(piece.rows, self._rows))
+            weights = 1 + piece.squared_gaps[others] / _DENSE_METRES**2
+            tickets = np.concatenate([tickets, _luck(piece.rows[others]) * weights])
+            parts.append(piece.points.records.take(others, axis=0))
+            if len(tickets) > 3 * budget:
+                parts, tickets = draw()
+        return draw()[0][0]
 
 
-def _luck(rows: NDArray[np.uint32]) -> NDArray[np.float64]:
+def _ticks(xyz: NDArray[np.float64]) -> Cloud:
+    cloud = np.zeros((len(xyz), 4), np.int32)
+    cloud[:, :3] = np.rint(xyz.clip(-MAX_RELIEF_METRES, MAX_RELIEF_METRES) * TICKS_PER_METRE)
+    return cloud
+
+
+def _luck(rows: Rows) -> NDArray[np.float64]:
     """Evenly spread, the same each time, and unrelated to the scanner's pattern."""
-    mixed = rows * _SCRAMBLE
+    mixed = rows.astype(np.uint64) * _SCRAMBLE
     return ((mixed ^ mixed >> np.uint64(31)) * _SCRAMBLE).astype(np.float64)

@@ -1,0 +1,105 @@
+"""Where a tile's points lie in its file, and a picture of it, so that no one need read it whole.
+
+Each span of rows has a bit for every cell. Cells are anchored to the file's coordinates and their
+numbers wrap around, so neither stray points nor their order can make a guide large.
+"""
+
+import base64
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import kernel
+from terrasigma.io.las import Points, Tile
+from terrasigma.io.units import Units
+from terrasigma.report.backdrop import Backdrop
+
+SPAN_POINTS = 50_000
+"""As in a chunk of the LAZ that we write, which is the least that can be decoded."""
+CELL_METRES = 8
+_WRAP = 256
+_PICTURE_POINTS = 200_000
+_PNG_URI = "data:image/png;base64,"
+
+
+@dataclass(frozen=True)
+class Guide:
+    span_points: int
+    cell_x: float
+    cell_y: float
+    """A cell's sides, in the file's units."""
+    cells: bytes
+    """The zlib of bits by span, x and y, lowest first."""
+    png: bytes
+
+    @property
+    def picture(self) -> str:
+        return _PNG_URI + base64.b64encode(self.png).decode()
+
+    def spans_at(self, xy: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Those that have a point in the cell of any of these positions, and perhaps others."""
+        x, y = (np.floor(xy / [self.cell_x, self.cell_y]) % _WRAP).astype(int).T
+        byte, bit = np.divmod(np.unique(x * _WRAP + y), 8)
+        return np.flatnonzero((self._bits[:, byte] & (1 << bit).astype(np.uint8)).any(axis=1))
+
+    @cached_property
+    def _bits(self) -> NDArray[np.uint8]:
+        return np.frombuffer(zlib.decompress(self.cells), np.uint8).reshape(-1, _WRAP**2 // 8)
+
+
+class GuideMaker:
+    """Takes the points of a tile in order."""
+
+    def __init__(self, tile: Tile, units: Units, bounds: tuple[float, ...]) -> None:
+        self._tile, self._units, self._done = tile, units, 0
+        self._bits = np.zeros((-(-tile.point_count // SPAN_POINTS), _WRAP**2 // 8), np.uint8)
+        self._sides = np.full(2, float(CELL_METRES))
+        self._backdrop = Backdrop(bounds, min(tile.point_count, _PICTURE_POINTS))
+
+    def add(self, points: Points) -> None:
+        tile = self._tile
+        # The backdrop has pixels for `_PICTURE_POINTS`, and more points smooth it.
+        few = tile.points(points.records[:: max(tile.point_count // (2 * _PICTURE_POINTS), 1)])
+        if not self._done:
+            usual = np.median(self._units.to_metres(few)[:, :2], axis=0)
+            self._sides = CELL_METRES * units_per_metre(self._units, usual).round(12)
+        x, y, z = (few.integer_xyz * tile.scales + tile.offsets).T
+        z /= self._units.heights_to_file(np.ones(1))
+        self._backdrop.add(x, y, np.where(few.withheld, -np.inf, z))
+        scales, offsets = tile.scales[:2] / self._sides, tile.offsets[:2] / self._sides
+        xy = np.ascontiguousarray(points.records[:, :8].view("<i8")).view("<i4")
+        _mark(xy, scales, offsets, self._done, SPAN_POINTS, self._bits)
+        self._done += len(points)
+
+    def guide(self) -> Guide:
+        png = base64.b64decode(self._backdrop.picture.removeprefix(_PNG_URI))
+        cell_x, cell_y = self._sides.tolist()
+        return Guide(SPAN_POINTS, cell_x, cell_y, zlib.compress(self._bits.data), png)
+
+
+def units_per_metre(units: Units, xy_metres: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How far the file's coordinates move for a step to the east, and for one to the north."""
+    here = units.to_file(xy_metres.round() + np.eye(3, 2, -1))
+    return np.hypot(*(here[1:] - here[0]).T)
+
+
+@kernel
+def _mark(
+    xy: NDArray[np.int32],
+    scales: NDArray[np.float64],
+    offsets: NDArray[np.float64],
+    first_row: int,
+    span_points: int,
+    bits: NDArray[np.uint8],
+) -> None:
+    span, in_span = divmod(first_row, span_points)
+    for i in range(len(xy)):
+        x = np.int64(np.floor(xy[i, 0] * scales[0] + offsets[0])) & (_WRAP - 1)
+        y = np.int64(np.floor(xy[i, 1] * scales[1] + offsets[1])) & (_WRAP - 1)
+        bits[span, (x * _WRAP + y) >> 3] |= 1 << (y & 7)
+        in_span += 1
+        if in_span == span_points:
+            span, in_span = span + 1, 0
