@@ -22,7 +22,10 @@ SOURCES = {
         "train/nl-ahn4-amsterdam-2496-9727.laz",
     ],
 }
-COPIED = ["intensity", "return_number", "number_of_returns", "gps_time", "point_source_id"]
+COPIED = [
+    *("intensity", "return_number", "number_of_returns"),
+    *("classification", "gps_time", "point_source_id"),
+]
 
 
 def _squares(path: Path, density: int, random: np.random.Generator) -> list[dict]:

@@ -1,5 +1,7 @@
 """What an audit finds, and what it leaves alone, against the simulator's truth."""
 
+import re
+
 import laspy
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scenes import survey
 from scipy.spatial import KDTree
 from sklearn.metrics import average_precision_score
 
-from terrasigma import audit, load_model
+from terrasigma import audit, classify_points, load_model
 from terrasigma.simulate.mistakes import mislabel_objects, spoil
 from terrasigma.uncertainty import expected_calibration_error
 
@@ -53,11 +55,22 @@ def test_wires_are_found_though_every_one_is_called_vegetation(audited, scene, t
 
 
 def test_a_whole_house_is_one_finding(audited, suburb):
-    truth = suburb.classification
-    codes = mislabel_objects(suburb.xyz, truth, np.random.default_rng(1), [6], 5, 0)
-    found, wrong = audited(codes, suburb), codes != truth
-    assert found.findings[0].reason.startswith("labelled vegetation; looks like a building, ")
-    assert wrong[found.rows[0]].sum() > 0.9 * max(wrong.sum(), len(found.rows[0]))
+    truth, covered = suburb.classification, []
+    for seed in range(4):
+        codes = mislabel_objects(suburb.xyz, truth, np.random.default_rng(seed), [6], 5, 0)
+        found, wrong = audited(codes, suburb), codes != truth
+        assert found.findings[0].reason.startswith("labelled vegetation; looks like a building, ")
+        assert wrong[found.rows[0]].mean() > 0.95
+        covered.append(wrong[found.rows[0]].sum() / wrong.sum())
+    assert np.mean(covered) > 0.9
+
+
+@pytest.fixture(scope="module")
+def seen_rightly(scene):
+    """Where the model itself is right, so that any finding is the audit's own fault."""
+    seen = classify_points(scene.xyz, scene.return_number, scene.number_of_returns).classification
+    both = np.isin(seen, VEGETATION) & np.isin(scene.classification, VEGETATION)
+    return both | (seen == scene.classification)
 
 
 def by_convention(scene, name):
@@ -82,11 +95,11 @@ def by_convention(scene, name):
         *("overlap as 1", "overlap as 11"),
     ],
 )
-def test_a_convention_is_no_error_and_is_named(audited, scene, name):
+def test_a_convention_is_no_error_and_is_named(audited, scene, seen_rightly, name):
     codes, moved = by_convention(scene, name)
     found = audited(codes)
-    assert found.in_findings[moved].mean() < 0.01
-    assert found.error[moved].mean() < 0.03
+    assert found.in_findings[moved & seen_rightly].mean() < 0.01
+    assert found.error[moved & seen_rightly].mean() < 0.03
     assert any(f"is labelled {codes[moved][0]} " in line for line in found.result.conventions)
 
 
@@ -112,7 +125,25 @@ def test_a_tree_is_suggested_as_the_delivery_labels_its_trees(audited, suburb):
     assert (found.suggested[wrong] == 1).mean() > 0.9
 
 
-def test_the_deliverys_own_height_bands_are_learnt_and_suggested(audited, scene):
+def test_low_plants_are_suggested_as_the_delivery_labels_them(audited, suburb):
+    agreed, is_low = by_convention(suburb, "low vegetation")
+    wrong = (suburb.classification == 4) & (np.arange(len(agreed)) % 30 == 0)
+    found = audited(np.where(wrong, 6, agreed), suburb)
+    floor = re.fullmatch(
+        r"vegetation below about (.*) m is labelled 1 .*", found.result.conventions[-1]
+    )
+    assert float(floor[1]) == pytest.approx(2, abs=0.2)
+    assert (found.suggested[wrong] == 1).mean() > 0.9
+    assert found.in_findings[is_low & ~wrong].mean() < 0.002
+
+
+def test_a_house_left_unclassified_among_labelled_ones_is_found(audited, suburb):
+    truth = suburb.classification
+    codes = mislabel_objects(suburb.xyz, truth, np.random.default_rng(3), [6], 1, 0)
+    assert audited(codes, suburb).in_findings[codes != truth].mean() > 0.8
+
+
+def test_the_deliverys_own_height_bands_are_learnt_and_suggested(audited, scene, seen_rightly):
     truth, z = scene.classification, scene.xyz[:, 2]
     ground = scene.xyz[truth == 2]
     height = z - ground[KDTree(ground[:, :2]).query(scene.xyz[:, :2])[1], 2]
@@ -123,7 +154,10 @@ def test_the_deliverys_own_height_bands_are_learnt_and_suggested(audited, scene)
     low, high = map(float, line.split("about ")[1].removesuffix(" m").split(" and "))
     assert (low, high) == pytest.approx((3, 8), abs=0.3)
     assert (found.suggested[wrong] == agreed[wrong]).mean() > 0.85
-    assert found.in_findings[(codes == agreed) & np.isin(agreed, VEGETATION)].mean() < 0.005
+    assert (
+        found.in_findings[(codes == agreed) & np.isin(agreed, VEGETATION) & seen_rightly].mean()
+        < 0.005
+    )
 
 
 def test_what_cannot_be_assessed_is_nan_and_is_listed(audited, scene):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.auditing.labels import Labels, is_catch_all
+from terrasigma.lidar.auditing.labels import Labels
 from terrasigma.lidar.model import Model
 
 # A delivery that never uses the first class is not wrong to put its points in the second.
@@ -50,7 +50,7 @@ class Conventions:
         stated = scheme.allowed(names)[codes]
         counts = np.array([code_counts[[*c.codes]].sum(axis=0) for c in labels.classes])
         shares, used = _shares(counts), np.arange(len(codes)) < labels.n_used
-        catch_all = np.array([is_catch_all(scheme, code) for code in codes])[:, None]
+        catch_all = labels.catch_all[:, None]
         absent = ~named[used].any(axis=0)
         needed = np.isin(names, [*required]) | named[np.isin(labels.names, [*required])].any(axis=0)
 

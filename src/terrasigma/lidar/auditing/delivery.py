@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled.workers import Workers
-from terrasigma.lidar.auditing.bands import bands_sentence, delivered_bands
+from terrasigma.lidar.auditing.bands import bands_sentence, delivered_bands, with_floor
 from terrasigma.lidar.auditing.conventions import Conventions
 from terrasigma.lidar.auditing.crossfit import CrossFit, sampling_rates
 from terrasigma.lidar.auditing.labels import Labels
-from terrasigma.lidar.auditing.sightings import Sample, Sightings
+from terrasigma.lidar.auditing.sightings import FIRST_CLASS, Sample, Sightings
+from terrasigma.lidar.model import Model
 from terrasigma.lidar.schemes import PointClass, Scheme
 
 
@@ -22,6 +23,8 @@ class Delivery:
     cross_fit: CrossFit
     classes: tuple[PointClass, ...]
     """One for each label, with the delivery's own height bands."""
+    suggested: tuple[PointClass, ...]
+    """The same, but low plants take the catch-all's code if the delivery leaves them there."""
 
     @classmethod
     def learn(
@@ -42,13 +45,16 @@ class Delivery:
         rates = sampling_rates(np.array([in_these[[*c.codes]].sum() for c in used]))
         counts, samples = zip(*(t.measure(labels, rates, workers) for t in tiles), strict=True)
         sample = Sample.joined([part for parts in samples for part in parts])
+        model = tiles[0].model
+        classes = tuple(
+            delivered_bands(stated, in_all > 0, sample.codes, sample.heights)
+            for stated in labels.classes
+        )
         return cls(
-            Conventions.learn(labels, tiles[0].model, np.sum(counts, axis=0), required),
+            Conventions.learn(labels, model, np.sum(counts, axis=0), required),
             CrossFit.fit(sample, labels, rates),
-            tuple(
-                delivered_bands(stated, in_all > 0, sample.codes, sample.heights)
-                for stated in labels.classes
-            ),
+            classes,
+            tuple(_as_suggested(c, labels, model, sample, required) for c in classes),
         )
 
     @property
@@ -56,5 +62,17 @@ class Delivery:
         return self.conventions.labels
 
     def sentences(self) -> tuple[str, ...]:
-        bands = map(bands_sentence, self.labels.classes, self.classes)
+        bands = map(bands_sentence, self.labels.classes, self.suggested)
         return (*self.conventions.sentences(), *filter(None, bands))
+
+
+def _as_suggested(
+    bands: PointClass, labels: Labels, model: Model, sample: Sample, required: Collection[str]
+) -> PointClass:
+    if bands.name == "vegetation" and bands.name in {*model.class_names} - {*required}:
+        seen = sample.descriptions[:, FIRST_CLASS:][:, : len(model.classes)].argmax(axis=1)
+        alike = seen == model.class_names.index(bands.name)
+        if catch_alls := np.flatnonzero(labels.catch_all[: labels.n_used]).tolist():
+            code = labels.classes[catch_alls[0]].codes[0]
+            return with_floor(bands, code, sample.codes[alike], sample.heights[alike])
+    return bands

@@ -13,7 +13,6 @@ from terrasigma.geometry.ticks import METRE_BITS, Cloud
 from terrasigma.geometry.voxels import Pyramid
 from terrasigma.lidar.auditing import sightings as s
 from terrasigma.lidar.auditing.delivery import Delivery
-from terrasigma.lidar.auditing.labels import is_catch_all
 from terrasigma.lidar.blocks import Block
 from terrasigma.nets.compiled_ops import Floats
 
@@ -46,6 +45,8 @@ _COUNT, _SUPPORT, _DOUBTED = range(3)
 _LOGIT_GAIN, _LOGIT_LIMIT = 0.2, 11.0
 _SUPPORT_STEPS = 256
 _FEWEST_EXAMPLES = 10
+# Where the catch-all has one in eight of a kind of point, it is at most even odds a mistake.
+_EVEN_CHANCE = np.log(np.float32(1 / 7))
 _PROBABILITIES = np.exp((np.arange(256) - 128 - s.FULL_SCALE) / s.STEPS_PER_NAT).astype(np.float32)
 
 
@@ -66,14 +67,13 @@ class Tables(NamedTuple):
 
 def tables_for(delivery: Delivery) -> Tables:
     found, labels = delivery.conventions, delivery.labels
-    catch_all = [is_catch_all(labels.scheme, c.codes[0]) for c in labels.classes]
     wholes = {**found.model.part_of, **labels.scheme.part_of}
 
     def kinds(names: list[str]) -> NDArray[np.bool_]:
         return np.equal.outer([n if n in KINDS else wholes.get(n, n) for n in names], KINDS)
 
     fixed = np.zeros((*found.means.shape, N_COLUMNS), np.float32)
-    label_names = np.where(catch_all, "other", labels.names).tolist()
+    label_names = np.where(labels.catch_all, "other", labels.names).tolist()
     fixed[..., _LABEL_KIND:_RIVAL_KIND] = kinds(label_names)[:, None]
     fixed[..., _RIVAL_KIND:_MEANT] = kinds(found.model.class_names)
     shares, right = np.where(found.insists, 0, found.shares), found.right_labels
@@ -130,6 +130,13 @@ class Evidence:
         own = codes, descriptions, folds, rivals, logits
         _fill(*own, *around, self._tables, columns, crowding)
         return columns, rivals, crowding
+
+
+def ceilings(columns: Floats) -> Floats:
+    """The highest log-odds of being wrong. The more usual the catch-all is for such a point, the
+    less of it can be mistakes."""
+    usual = columns[:, USUAL] / np.float32(_LOGIT_GAIN)
+    return np.where(columns[:, _LABEL_KIND], _EVEN_CHANCE - usual, np.float32(np.inf))
 
 
 @kernel

@@ -12,7 +12,7 @@ from terrasigma.errors import InputError
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.scratch import Column
 from terrasigma.lidar.auditing.delivery import Delivery
-from terrasigma.lidar.auditing.evidence import EVIDENCE_SET, Evidence, tables_for
+from terrasigma.lidar.auditing.evidence import EVIDENCE_SET, Evidence, ceilings, tables_for
 from terrasigma.lidar.auditing.sightings import Sightings, add_heights
 from terrasigma.lidar.blocks import Block, Chunk
 from terrasigma.nets.compiled_ops import Perceptron
@@ -97,7 +97,7 @@ class Judgement:
                 cloud, codes, descriptions, heights, out = (column[rows] for column in columns)
                 add_heights(heights, descriptions)
                 facts, rivals, crowding = evidence.on(cloud, codes, descriptions)
-                _pack(self._judge(facts), rivals, crowding, out)
+                _pack(np.minimum(self._judge(facts)[:, 0], ceilings(facts)), rivals, crowding, out)
 
         for piece in block.pieces():
             stored = sightings.codes, sightings.descriptions, sightings.heights
@@ -110,7 +110,7 @@ class Judgement:
             labels = delivery.conventions.right_labels[out[rows, _LOOKS]]
             for label in np.unique(labels):
                 own = rows[labels == label]
-                out[own, _SUGGESTED] = delivery.classes[label].codes_at(heights[own])
+                out[own, _SUGGESTED] = delivery.suggested[label].codes_at(heights[own])
             self._results.write(piece.runs, out)
 
 
@@ -122,7 +122,7 @@ def _pack(
     out: NDArray[np.uint8],
 ) -> None:
     for i in range(len(out)):
-        score = min(max(np.rint((logits[i, 0] - _LOWEST) / _STEP), 0), _NOT_ASSESSED - 1)
+        score = min(max(np.rint((logits[i] - _LOWEST) / _STEP), 0), _NOT_ASSESSED - 1)
         out[i, _SCORE] = score if rivals[i] >= 0 else _NOT_ASSESSED
         out[i, _LOOKS], out[i, _CROWDING] = rivals[i], 255 * crowding[i]
 

@@ -37,6 +37,10 @@ class Labels:
         return [point_class.name for point_class in self.classes]
 
     @property
+    def catch_all(self) -> NDArray[np.bool_]:
+        return np.array([is_catch_all(self.scheme, c.codes[0]) for c in self.classes])
+
+    @property
     def n_used(self) -> int:
         return len(self.points)
 
