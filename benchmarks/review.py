@@ -77,7 +77,8 @@ def write_audited(source: Path, copy: Path, order: str, density: int) -> tuple:
         for part in map(tile.points, parts(points.records, CHUNK_POINTS)):
             # Noise, since a constant would decode too quickly.
             scores = np.c_[random.random(len(part)) ** 4 / 2, np.full(len(part), 6)]
-            writer.write(part, part.classification, scores)
+            # With only ground and unclassified points, every confirmation is a change.
+            writer.write(part, (part.classification == 2) + np.uint8(1), scores)
             seconds.append(timeit(partial(guiding.add, part), number=1))
     seconds.append(timeit(guiding.guide, number=1))
     guide = guiding.guide()
@@ -125,6 +126,8 @@ def sit(browser, folder: Path, n_findings: int, n_verdicts: int, pace: float) ->
             tab.goto(url)
             for done in range(n_verdicts + 1):
                 while tab.evaluate("waits.length") <= done:
+                    if failure := tab.text_content("#failure"):
+                        raise RuntimeError(failure)
                     time.sleep(0.2)
                 if not done:
                     first = time.perf_counter() - start
@@ -155,7 +158,7 @@ def main() -> None:
     parser.add_argument("--density", type=int, choices=(5, 50), default=5)
     parser.add_argument("--order", choices=("lines", "squares", "random"), default="lines")
     parser.add_argument("--pace", type=float, default=1.3, help="seconds between verdicts")
-    parser.add_argument("--verdicts", type=int, default=40)
+    parser.add_argument("--verdicts", type=int, default=30)
     parser.add_argument(
         "--case",
         nargs=2,
