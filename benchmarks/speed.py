@@ -1,4 +1,4 @@
-"""Time `classify` beside its peers, as whole processes, in one run. Needs `pdal` on PATH.
+"""Time `classify` and `audit` beside its peers, as whole processes, in one run. Needs `pdal` on PATH.
 
 Peak memory comes from `os.wait4`, so this runs on Linux.
 """
@@ -31,9 +31,10 @@ classified.write(sys.argv[3])
 """
 API = """
 import sys, time, terrasigma
-terrasigma.classify(sys.argv[1], sys.argv[3], overwrite=True)
+function = getattr(terrasigma, sys.argv[4])
+function(sys.argv[1], sys.argv[3], overwrite=True)
 start = time.perf_counter()
-terrasigma.classify(sys.argv[2], sys.argv[3], overwrite=True)
+function(sys.argv[2], sys.argv[3], overwrite=True)
 print(time.perf_counter() - start)
 """
 
@@ -57,10 +58,17 @@ def compare(tile: Path, small: Path, scratch: Path, rounds: int) -> None:
         seconds, _, loading = run([*python, SAME_OUTPUT, tile, ours, other])
         return seconds - float(loading)
 
+    def warm(function: str, output: Path) -> float:
+        return float(run([*python, API, small, tile, output, function])[2])
+
     jobs = {
         "classify": lambda: run(classify)[0],
         "classify --report": lambda: run([*classify, "--report"])[0],
-        "terrasigma.classify(), warm": lambda: float(run([*python, API, small, tile, ours])[2]),
+        "terrasigma.classify(), warm": lambda: warm("classify", ours),
+        "audit": lambda: run([*TERRASIGMA, "audit", tile, "-o", scratch / "audit", "--overwrite"])[
+            0
+        ],
+        "terrasigma.audit(), warm": lambda: warm("audit", scratch / "audit"),
         "pdal translate smrf": lambda: run(["pdal", "translate", tile, other, "smrf"])[0],
         "laspy, same input and output": same_output,
         "laspy copy": lambda: run([*python, COPY, tile, other])[0],
@@ -93,6 +101,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         run([*TERRASIGMA, "classify", small, "-o", scratch / "compiled.laz", "--report"])
+        run([*TERRASIGMA, "audit", small, "-o", scratch / "audit"])
         compare(small, small, scratch, options.rounds)
         for density in (5, 50):
             compare(mosaic(options.data, scratch, density, 7), small, scratch, options.rounds)
@@ -102,6 +111,8 @@ def main() -> None:
             output = scratch / f"large-{density}.laz"
             seconds, peak, _ = run([*TERRASIGMA, "classify", tile, "-o", output, "--report"])
             print(f"{tile.stem}, with --report: {seconds:.1f} s, {peak:.2f} GiB at peak")
+            seconds, peak, _ = run([*TERRASIGMA, "audit", tile, "-o", scratch / f"audit-{density}"])
+            print(f"{tile.stem}, audited: {seconds:.1f} s, {peak:.2f} GiB at peak")
 
 
 if __name__ == "__main__":

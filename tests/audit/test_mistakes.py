@@ -127,13 +127,15 @@ def test_a_tree_is_suggested_as_the_delivery_labels_its_trees(audited, suburb):
 
 def test_low_plants_are_suggested_as_the_delivery_labels_them(audited, suburb):
     agreed, is_low = by_convention(suburb, "low vegetation")
-    wrong = (suburb.classification == 4) & (np.arange(len(agreed)) % 30 == 0)
-    found = audited(np.where(wrong, 6, agreed), suburb)
+    spoilt = spoil(suburb.xyz, suburb.classification, np.random.default_rng(0), speckle=0.8)
+    wrong = spoilt != suburb.classification
+    found, control = audited(np.where(wrong, spoilt, agreed), suburb), audited(spoilt, suburb)
     floor = re.fullmatch(
         r"vegetation below about (.*) m is labelled 1 .*", found.result.conventions[-1]
     )
     assert float(floor[1]) == pytest.approx(2, abs=0.2)
-    assert (found.suggested[wrong] == 1).mean() > 0.9
+    restored = (found.suggested[wrong & is_low] == 1).sum()
+    assert restored > 0.9 * np.isin(control.suggested[wrong & is_low], [3, 4]).sum() > 20
     assert found.in_findings[is_low & ~wrong].mean() < 0.002
 
 

@@ -60,6 +60,7 @@ class Tables(NamedTuple):
     excuses: Floats
     insists: NDArray[np.bool_]
     right_labels: NDArray[np.int64]
+    """For each class, by the `FAR_HEIGHT` of a point, counted from its lowest value."""
     fixed: Floats
     """For each label and rival, the columns that depend on nothing else."""
     examples: NDArray[np.int64]
@@ -84,8 +85,12 @@ def tables_for(delivery: Delivery) -> Tables:
     fixed[..., _EXCUSED] = excuses = found.allows & ~found.means
     opposes = ~found.means & (right >= 0)
     means, opposes, excuses = np.array([found.means, opposes, excuses & opposes], np.float32)
-    examples = delivery.cross_fit.examples
-    return Tables(labels.of_code, means, opposes, excuses, found.insists, right, fixed, examples)
+    examples, by_height = delivery.cross_fit.examples, np.full((len(right), 256), -1)
+    for k in np.flatnonzero(right >= 0):
+        by_height[k] = labels.of_code[delivery.suggested[right[k]].codes_at(s.FAR_HEIGHTS)]
+    return Tables(
+        labels.of_code, means, opposes, excuses, found.insists, by_height, fixed, examples
+    )
 
 
 class Evidence:
@@ -218,7 +223,7 @@ def _weigh(
             continue
         meant, excused, opposed = _masses(descriptions, i, label, means, opposes, excuses)
         odds[0, i], odds[1, i] = meant / (excused + opposed), (meant + excused) / opposed
-        right, others = right_labels[rival], np.float32(1e-9)
+        right, others = right_labels[rival, descriptions[i, s.FAR_HEIGHT] + 128], np.float32(1e-9)
         for k in range(usual.shape[1]):
             others += usual[i, k] * (k != label)
         own, proposed = usual[i, label], usual[i, right] if right < usual.shape[1] else 0
@@ -250,7 +255,7 @@ def _fill(
             out[i], crowding[i] = 0, 0
             continue
         label, rival = np.uint32(label_of_code[codes[i]]), np.uint32(rivals[i])
-        right = right_labels[rival]
+        right = right_labels[rival, descriptions[i, s.FAR_HEIGHT] + 128]
         for k in range(N_COLUMNS):
             out[i, k] = fixed[label, rival, k]
         for k in range(len(logits)):

@@ -59,12 +59,15 @@ class Run:
             waiting = {k: read(k) for k in teachers}
             self._check_classified(counts.sum(axis=0), [tile for tile, _ in tiles])
             sightings = [opened.sightings for opened in waiting.values()]
+            for each in sightings:
+                each.look(self.workers, self.progress)
             delivery = Delivery.learn(
                 self.scheme, self.required, counts[teachers + others], sightings, self.workers
             )
             for done, k in enumerate(teachers + others, 1):
                 with waiting.get(k) or read(k) as opened:
                     if k not in waiting:
+                        opened.sightings.look(self.workers, self.progress)
                         opened.sightings.measure(delivery.labels, np.empty(0), self.workers)
                     tile = tiles[k][0]
                     path, least_drawn = self.folder / copy_name(tile.path), summary.least_drawn

@@ -30,6 +30,11 @@ FULL_SCALE = 127
 STEPS_PER_NAT = 22
 """A probability of 1 is `FULL_SCALE`; the least, 0.00001, is its negative."""
 
+_NEAR_GAIN, _FAR_GAIN = 8, 0.5
+_SQUASHED = np.arange(-128, 128) / 128.5
+FAR_HEIGHTS = _SQUASHED / (1 - abs(_SQUASHED)) / _FAR_GAIN
+"""About the metres that each value of that column stands for."""
+
 _SURE = 0.8
 _BATCH = 8192
 _SCRAMBLE = 0x1E3779B97F4A7C15
@@ -163,7 +168,7 @@ def folds(cloud: Cloud) -> NDArray[np.uint8]:
 @kernel
 def add_heights(height: NDArray[np.float32], descriptions: NDArray[np.int8]) -> None:
     for i in range(len(height)):
-        near, far = 8 * height[i], height[i] / 2
+        near, far = _NEAR_GAIN * height[i], _FAR_GAIN * height[i]
         known = not np.isnan(height[i])
         descriptions[i, NEAR_HEIGHT] = FULL_SCALE * (near / (1 + abs(near)) if known else 1)
         descriptions[i, FAR_HEIGHT] = FULL_SCALE * (far / (1 + abs(far)) if known else 0)

@@ -53,7 +53,7 @@ def count_codes(points: Points) -> NDArray[np.int64]:
 
 
 class TileAudit(ExitStack):
-    """`read`; then `sightings` must be measured; then `write`."""
+    """`read`; then `sightings` must `look` and `measure`; then `write`."""
 
     def __init__(
         self, tile: Tile, units: Units, scheme: Scheme, model: Model, scratch: Path
@@ -66,7 +66,7 @@ class TileAudit(ExitStack):
         self._catch_all = np.array([is_catch_all(scheme, code) for code in range(N_CODES)])
 
     def read(self, workers: Workers, progress: Progress) -> NDArray[np.int64]:
-        """Let the model look at the points, and count their codes."""
+        """Returns how many points have each code."""
         counts = [np.zeros(N_CODES, np.int64)]
 
         def add(points: Points, measured: Measured) -> Chunk:
@@ -79,7 +79,6 @@ class TileAudit(ExitStack):
             return chunk
 
         self._staged.read(add, workers, progress)
-        self.sightings.look(workers, progress)
         return np.sum(counts, axis=0)
 
     def write(
