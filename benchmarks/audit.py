@@ -15,8 +15,8 @@ from acceptance import design_effect
 from sklearn.metrics import average_precision_score
 
 import terrasigma
-from terrasigma.lidar.auditing.folder import open_audit
-from terrasigma.lidar.auditing.judging import SUSPECT_FROM, load_judge
+from terrasigma.lidar.auditing.folder import SUSPECT_FROM, open_audit
+from terrasigma.lidar.auditing.judging import load_judge
 from terrasigma.simulate.mistakes import spoil
 from terrasigma.uncertainty import expected_calibration_error
 

@@ -1,4 +1,4 @@
-"""Time `classify` and `audit` beside its peers, as whole processes, in one run. Needs `pdal` on PATH.
+"""Time `classify` and `audit` beside peers, as whole processes, in one run. Needs `pdal`.
 
 Peak memory comes from `os.wait4`, so this runs on Linux.
 """

@@ -21,7 +21,7 @@ from terrasigma.lidar.class_sets import SET_FIELDS, SetEncoder
 from terrasigma.lidar.labelling import FIELDS, Labelling, Labels
 from terrasigma.lidar.model import Model, load_model, model_path
 from terrasigma.lidar.patches import PATCH_FIELD, PATCH_SHARE, PatchFinder, check_share, locate
-from terrasigma.lidar.schemes import N_CODES, check_codes
+from terrasigma.lidar.schemes import N_CODES, OVERLAP, check_codes
 from terrasigma.lidar.sources import CHUNK_POINTS, Measured, from_arrays
 from terrasigma.lidar.staging import StagedTile, parts
 from terrasigma.progress import Progress, silent
@@ -29,7 +29,6 @@ from terrasigma.report.familiarity import Familiarity, SuggestedPatch
 from terrasigma.report.points import ClassifiedPoints
 from terrasigma.report.totals import ClassTotals
 
-_OVERLAP = 12
 _PATCH_FIELD = {PATCH_FIELD: "Number of the patch to label"}
 
 
@@ -220,7 +219,7 @@ def _kept_codes(tile: Tile, keep_classes: Iterable[int]) -> NDArray[np.bool_]:
     kept = np.zeros(N_CODES, bool)
     kept[codes] = True
     # These formats have no overlap flag, so the class is the only record of it.
-    kept[_OVERLAP] |= tile.point_format < 6
+    kept[OVERLAP] |= tile.point_format < 6
     return kept
 
 
@@ -273,7 +272,7 @@ class _Run(ExitStack):
 
     def class_names(self) -> dict[int, str]:
         return (
-            {_OVERLAP: "overlap"} if self._tile.point_format < 6 else {}
+            {OVERLAP: "overlap"} if self._tile.point_format < 6 else {}
         ) | self._model.code_names
 
     def notes(self) -> Iterator[str]:

@@ -16,6 +16,7 @@ from terrasigma.lidar.class_sets import SetEncoder
 from terrasigma.lidar.features import HALO_METRES
 from terrasigma.lidar.learner import Predictor, Scores
 from terrasigma.lidar.model import Model
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.progress import Progress, silent
 from terrasigma.uncertainty import ClassUncertainty, decompose_logits
 
@@ -36,7 +37,7 @@ _NOVELTY_STEPS, _UNKNOWN_NOVELTY = 256, 0xFFFF
 
 
 @dataclass(frozen=True)
-class Labels:
+class Labels(Rowwise):
     """Results for points in the order given. Floats are NaN where a point is not assessed."""
 
     codes: NDArray[np.uint8]
@@ -46,12 +47,6 @@ class Labels:
     """NaN too if the learner cannot tell."""
     rivals: NDArray[np.uint8]
     """The first code of the second likeliest class, if that was asked for."""
-
-    def __getitem__(self, rows: slice) -> "Labels":
-        return Labels(self.codes[rows], self.fields[rows], self.novelty[rows], self.rivals[rows])
-
-    def __len__(self) -> int:
-        return len(self.codes)
 
 
 class Labelling(ExitStack):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from terrasigma.io.las import Points, Tile
 from terrasigma.io.scratch import Column
 from terrasigma.io.units import Units
 from terrasigma.lidar.blocks import Chunk
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.lidar.sources import CHUNK_POINTS, Measured, from_records
 from terrasigma.progress import Progress
 
@@ -21,16 +22,10 @@ from terrasigma.progress import Progress
 _PART = CHUNK_POINTS // 8
 
 
-class _Sliceable(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> Self: ...
+Rows = TypeVar("Rows", bound=Rowwise)
 
 
-Rows = TypeVar("Rows", bound=_Sliceable)
-
-
-def parts(rows: Rows, size: int | None = None) -> list[Rows]:
+def parts(rows: Rowwise | NDArray, size: int | None = None) -> list[Rowwise | NDArray]:
     size = size or _PART
     return [rows[first : first + size] for first in range(0, len(rows), size)]
 

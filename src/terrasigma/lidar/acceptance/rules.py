@@ -8,11 +8,7 @@ from numpy.typing import NDArray
 
 from terrasigma.lidar.acceptance.contract import COMMISSION, OVERALL, Contract
 from terrasigma.lidar.acceptance.strata import WITHHELD, bands, delivered_codes
-from terrasigma.lidar.schemes import N_CODES, Scheme
-
-CATCH_ALL, OVERLAP = "other", 12
-_USUAL_WHOLES = {"road": "ground", "rail": "ground", "shield wire": "wire"}
-"""LAS has codes for these, but most deliveries do not tell them apart."""
+from terrasigma.lidar.schemes import CATCH_ALL, N_CODES, OVERLAP, USUAL_WHOLES, Scheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +36,7 @@ class Rules:
             self.required = frozenset(self.used) - {CATCH_ALL}
         wholes = {
             part: whole
-            for part, whole in {**_USUAL_WHOLES, **scheme.part_of}.items()
+            for part, whole in {**USUAL_WHOLES, **scheme.part_of}.items()
             if whole in self.names and part not in used | self.required
         }
         self._truths = np.array([wholes.get(name, name) for name in self.names])

@@ -45,7 +45,7 @@ class Delivery:
         rates = sampling_rates(np.array([in_these[[*c.codes]].sum() for c in used]))
         counts, samples = zip(*(t.measure(labels, rates, workers) for t in tiles), strict=True)
         sample = Sample.joined([part for parts in samples for part in parts])
-        model = tiles[0].model
+        sample, model = sample[np.lexsort((sample.codes, sample.lots))], tiles[0].model
         classes = tuple(
             delivered_bands(stated, in_all > 0, sample.codes, sample.heights)
             for stated in labels.classes

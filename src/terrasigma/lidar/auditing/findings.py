@@ -12,7 +12,9 @@ from terrasigma.io.las import Points
 from terrasigma.io.units import Units
 from terrasigma.lidar.auditing import reasons
 from terrasigma.lidar.auditing.conventions import Conventions
-from terrasigma.lidar.auditing.judging import SUSPECT_FROM, Judged
+from terrasigma.lidar.auditing.folder import SUSPECT_FROM
+from terrasigma.lidar.auditing.judging import Judged
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.report.finding import Finding
 
 Found = tuple[Finding, NDArray[np.int64]]
@@ -30,7 +32,7 @@ _MARGIN_METRES = 0.25
 
 
 @dataclass(frozen=True)
-class Suspects:
+class Suspects(Rowwise):
     """Points whose label is more likely wrong than right."""
 
     rows: NDArray[np.int64]
@@ -50,19 +52,12 @@ class Suspects:
         facts = errors, suggested.astype(np.uint8), judged.looks[rows], judged.crowding[rows]
         return cls(first_row + rows, xyz, judged.codes[rows], *facts)
 
-    @classmethod
-    def joined(cls, parts: "list[Suspects]") -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
-
-    def __getitem__(self, rows: NDArray | slice) -> "Suspects":
-        return Suspects(*(values[rows] for values in vars(self).values()))
-
 
 def find(
     suspects: Suspects, tile: str, units: Units, conventions: Conventions, required: Collection[str]
 ) -> list[Found]:
     """By falling harm. Their ranks are left to whoever sees the whole delivery."""
-    if not len(suspects.rows):
+    if not len(suspects):
         return []
     labels, class_names = conventions.labels, conventions.model.class_names
     links = np.array([_WIDER_LINKS.get(name, _LINK_METRES) for name in class_names])

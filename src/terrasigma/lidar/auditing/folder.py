@@ -20,6 +20,8 @@ from terrasigma.report.finding import Finding
 
 INDEX, FINDINGS, REPORT = "audit.sqlite", "findings.gpkg", "report.html"
 LABEL_ERROR, SUGGESTED_CLASS = "label_error", "suggested_class"
+SUSPECT_FROM = 0.5
+"""From this `label_error`, a point has a suggestion and may be in a finding."""
 FIELDS = {
     LABEL_ERROR: "Probability the class is wrong",
     SUGGESTED_CLASS: "The likeliest class",

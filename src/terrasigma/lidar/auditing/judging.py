@@ -13,12 +13,13 @@ from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.scratch import Column
 from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.auditing.evidence import EVIDENCE_SET, Evidence, ceilings, tables_for
+from terrasigma.lidar.auditing.folder import SUSPECT_FROM
 from terrasigma.lidar.auditing.sightings import Sightings, add_heights
 from terrasigma.lidar.blocks import Block, Chunk
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.nets.compiled_ops import Perceptron
 
 JUDGE_PATH = Path(__file__).parents[1] / "data" / "judge.tsm"
-SUSPECT_FROM = 0.5
 
 _KIND = "label-judge"
 _BATCH = 4096
@@ -43,7 +44,7 @@ def save_judge(judge: Perceptron, path: Path = JUDGE_PATH) -> None:
 
 
 @dataclass(frozen=True)
-class Judged:
+class Judged(Rowwise):
     """Points in the order given."""
 
     codes: NDArray[np.uint8]
@@ -58,12 +59,6 @@ class Judged:
     def blank(cls, codes: NDArray[np.uint8]) -> "Judged":
         n = len(codes)
         return cls(codes, np.empty((n, 2), np.float32), np.empty_like(codes), np.empty(n, "f4"))
-
-    def __getitem__(self, rows: slice) -> "Judged":
-        return Judged(*(values[rows] for values in vars(self).values()))
-
-    def __len__(self) -> int:
-        return len(self.codes)
 
     def totals(self) -> NDArray[np.float64]:
         """For each code: its points, those assessed, and the sum of their `label_error`."""

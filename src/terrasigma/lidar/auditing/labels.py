@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme
+from terrasigma.lidar.schemes import CATCH_ALL, N_CODES, OVERLAP, PointClass, Scheme
 
 NO_CODE = N_CODES
 """Stands in for the code of a point that is not to be assessed."""
-_OVERLAP = 12
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,15 @@ class Labels:
 
 
 def is_catch_all(scheme: Scheme, code: int) -> bool:
-    """Whether it is where a vendor leaves what it does not label."""
     partial = scheme.partial.get(code)
-    return scheme.class_name(code) == "other" or bool(partial and partial.negated)
+    return scheme.class_name(code) == CATCH_ALL or bool(partial and partial.negated)
 
 
 def left_aside(scheme: Scheme) -> dict[int, str]:
     """Names for the codes that are no class, and no surprise either."""
     names = dict.fromkeys(scheme.unlabelled, "unlabelled")
-    if _OVERLAP in names:
-        names[_OVERLAP] = "overlap"
+    if OVERLAP in names:
+        names[OVERLAP] = "overlap"
     return names | dict.fromkeys(scheme.synthetic, "synthetic")
 
 

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from terrasigma.lidar import features, heights
 from terrasigma.lidar.auditing.labels import NO_CODE, Labels
 from terrasigma.lidar.blocks import BLOCK_BYTES, CELL_METRES, Block, BlockGrid, Chunk, point_column
 from terrasigma.lidar.model import Model
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.nets.voxel_unet import WIDTH_STEP
 from terrasigma.progress import Progress, silent
 from terrasigma.report.familiarity import Familiarity
@@ -42,7 +42,7 @@ _LOT_BITS = 40
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Rowwise):
     """Points drawn by a hash of their position, so that their order in the file has no say."""
 
     lots: NDArray[np.int64]
@@ -50,12 +50,6 @@ class Sample:
     folds: NDArray[np.uint8]
     heights: NDArray[np.float32]
     descriptions: NDArray[np.int8]
-
-    @classmethod
-    def joined(cls, parts: "list[Sample]") -> Self:
-        columns = [np.concatenate(c) for c in zip(*(vars(p).values() for p in parts), strict=True)]
-        order = np.lexsort(columns[1::-1])
-        return cls(*(column[order] for column in columns))
 
 
 class Sightings(ExitStack):

@@ -28,8 +28,7 @@ class Subject:
                 f"{point_class.name} is code {point_class.codes[0]}, but this tile's point format "
                 f"holds none above {self.max_class}; choose another class"
             )
-        held = point_class.limited_to(range(self.max_class + 1))
-        return np.array(held.codes, np.uint8)[np.searchsorted(held.heights, self.heights, "right")]
+        return point_class.limited_to(range(self.max_class + 1)).codes_at(self.heights)
 
     def suggested_codes(self, point_class: PointClass) -> NDArray[np.uint8]:
         """Each point's own suggestion, where that is a change to this class."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from terrasigma.geometry.ground import REACH, GroundSurface
 from terrasigma.geometry.ticks import TICKS_PER_METRE, Cloud, return_tags
 from terrasigma.io.las import Points
-from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS
+from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS, SUSPECT_FROM
 from terrasigma.lidar.auditing.guide import units_per_metre
 from terrasigma.lidar.blocks import MAX_RELIEF_METRES
 from terrasigma.lidar.reviewing.codes import Subject
@@ -87,7 +87,9 @@ class _Scene:
         surface = GroundSurface((width, depth))
         for piece in self._footprint.near(self._store, reach):
             # A roof that was delivered as ground must not be the ground that it is measured from.
-            doubted = np.isin(piece.rows, self._rows) | (piece.points.field(LABEL_ERROR) > 0.5)
+            doubted = np.isin(piece.rows, self._rows) | (
+                piece.points.field(LABEL_ERROR) >= SUSPECT_FROM
+            )
             ground = is_ground.take(piece.points.classification) & ~doubted
             surface.add(_ticks(piece.xyz - origin), ground)
         return surface.heights(_ticks(self._xyz - origin), np.ones(len(self._rows), bool))
