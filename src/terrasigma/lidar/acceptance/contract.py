@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from terrasigma.errors import InputError
-from terrasigma.lidar.schemes import Scheme, check_codes
+from terrasigma.lidar.schemes import CATCH_ALL, Scheme, check_codes
 
 OVERALL, OMISSION, COMMISSION = "overall", "omission", "commission"
 DEFAULT_CONTRACT = 'confidence = "95%"\noverall = "2%"\n'
@@ -32,11 +32,18 @@ class Contract:
     confidence: float
     limits: tuple[Limit, ...]
     required: frozenset[str]
-    """The scheme's classes that have a limit or are listed, and so must be labelled as such."""
-    names_classes: bool
-    """False if it is silent on classes, as opposed to requiring none."""
+    """The classes that it names, by a limit or in its list. `required_of` gives them all."""
+    listed: frozenset[str] | None
+    """Its `required` list. None if it has none, as opposed to an empty one."""
     ignored: frozenset[int]
     """Delivered codes whose points are left out."""
+
+    def required_of(self, used: Collection[str]) -> frozenset[str]:
+        """The classes that may not be left unclassified, in a delivery that uses these.
+
+        Only a list narrows them, so that a further limit never excuses a point.
+        """
+        return self.required | (frozenset(used) - {CATCH_ALL} if self.listed is None else set())
 
 
 def read_contract(path: str | Path) -> str:
@@ -79,14 +86,20 @@ def _parse(data: dict[str, Any], scheme: Scheme) -> Contract:
             limits.append(Limit(kind, name, _share(share, f"{kind} of {name}")))
     if not limits:
         raise InputError('it sets no limit; add one, such as overall = "2%"')
-    required = frozenset([*limited, *(_class_name(key, scheme) for key in _list(data, "required"))])
+    listed = frozenset(_class_name(key, scheme) for key in _list(data, "required"))
+    required = listed.union(limited)
     ignored = _list(data, "ignore")
     for code in ignored:
         check_codes([code])
         if (name := scheme.class_name(code)) in required:
             raise InputError(f"it requires {name} and ignores its code {code}; drop one of the two")
-    names_classes = bool(required) or "required" in data
-    return Contract(confidence, tuple(limits), required, names_classes, frozenset(ignored))
+    return Contract(
+        confidence,
+        tuple(limits),
+        required,
+        listed if "required" in data else None,
+        frozenset(ignored),
+    )
 
 
 def _table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:

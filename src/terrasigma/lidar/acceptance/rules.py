@@ -30,10 +30,7 @@ class Rules:
         self.code_names = np.array([scheme.class_name(code) for code in range(N_CODES)])
         used = {scheme.class_name(code) for code in set(codes) - contract.ignored}
         self.used = [name for name in self.names if name in used]
-        self.required = contract.required
-        if not contract.names_classes:
-            # Or a delivery could leave any point as `other` and make no error.
-            self.required = frozenset(self.used) - {CATCH_ALL}
+        self.required = contract.required_of(self.used)
         wholes = {
             part: whole
             for part, whole in {**USUAL_WHOLES, **scheme.part_of}.items()
