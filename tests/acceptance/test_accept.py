@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from audits import write_audit
 from scenes import CORNER, write_tile
+from typer.testing import CliRunner
 
 import terrasigma
+from terrasigma.cli import app
 from terrasigma.errors import InputError
 from terrasigma.lidar.acceptance import population
 from terrasigma.lidar.acceptance.sample_file import (
@@ -237,8 +239,89 @@ def test_withheld_synthetic_and_overlap_points_are_never_drawn(tmp_path):
     # A round that gave overlap points no chance says nothing about a class that they may hide.
     delivery.judge(waiting_points(delivery.audit)[:150])
     assert delivery.accept().decision == "accept"
-    result = delivery.accept('classes.ground.omission = "10%"')
+    result = delivery.accept('required = ["ground"]\nclasses.ground.omission = "10%"')
     assert [c.omission.upper for c in result.classes if c.name == "ground"] == [1]
+
+
+def told(delivery, *options):
+    """What the command says under the audit's contract."""
+    return CliRunner().invoke(app, ["accept", str(delivery.audit.folder), *options])
+
+
+def headline(result):
+    return result.report.read_text().partition('id="limits"')[0]
+
+
+def test_a_further_limit_does_not_excuse_buildings_left_unclassified(tmp_path):
+    delivery = deliver(tmp_path, lambda t: np.where((t == 6) & (np.arange(N) % 10 > 0), 1, t))
+    for contract in ('overall = "5%"', 'overall = "5%"\nclasses.ground.commission = "10%"'):
+        result = delivery.settle(contract)
+        assert (result.decision, result.excused) == ("reject", ())
+        assert not any("Most of the errors" in note for note in result.notes)
+
+
+def test_unclassified_points_with_the_overlap_flag_are_as_code_12(tmp_path):
+    flag = np.arange(N) % 5 == 0
+    flagged = deliver(tmp_path / "flag", every(5, 1), overlap=flag, point_format=6)
+    for delivery in (flagged, deliver(tmp_path / "code", every(5, 12))):
+        for contract in (LOOSE, 'classes.ground.omission = "10%"'):
+            result = delivery.settle(contract)
+            assert (result.decision, result.untested_share) == ("accept", 0.2)
+        assert "Not tested: 20.0% of the points" in told(delivery).stdout.splitlines()[1]
+        assert "Not tested: 20.0% of the points" in headline(result)
+        assert delivery.settle('overall = "2%"\nrequired = ["ground"]').decision == "reject"
+
+
+def test_an_excused_class_stands_beside_the_answer_and_has_no_rate(tmp_path):
+    delivery = deliver(tmp_path, lambda truth: np.where(truth == 6, 1, truth))
+    result = delivery.settle()
+    points = {point for each in read_rounds(delivery.audit) for point in each.points}
+    count = sum(int(delivery.truth[p.tile_sha256][p.row] == 6) for p in points)
+    stored = json.loads(told(delivery, "--json").stdout)
+    assert stored["decision"] == "accept"
+    assert stored["excused"] == [{"name": "building", "judged": count}]
+    [building] = [each for each in stored["classes"] if each["name"] == "building"]
+    lines = told(delivery).stdout.splitlines()
+    for kind in ("omission", "commission"):
+        assert (building[kind]["is_tested"], building[kind]["estimate"]) == (False, None)
+        [row] = [line for line in lines if line.startswith(f"building {kind}")]
+        assert ("not tested" in row, "%" in row) == (True, False)
+    assert f"{count} building" in lines[1]
+    assert f"{count} building" in headline(result)
+
+
+@pytest.mark.parametrize(
+    ("code", "flag", "terms", "remedy"),
+    [
+        (12, None, "", "12"),
+        (12, None, 'required = ["water"]', "12"),
+        (40, None, "", "40"),
+        (1, "overlap", "", "12"),
+        (1, "withheld", "", '"withheld"'),
+    ],
+)
+def test_a_mostly_untested_delivery_is_accepted_only_if_the_contract_says(
+    tmp_path, code, flag, terms, remedy
+):
+    most, contract = np.arange(N) % 5 < 3, f"{LOOSE}\n{terms}\n"
+    flags = {flag: most, "point_format": 6} if flag else {}
+    delivery = deliver(tmp_path, lambda t: np.where(most, code, t), 0, contract, **flags)
+    delivery.accept(seed=1, samples=200)
+    delivery.judge()
+    result, command = delivery.accept(), told(delivery)
+    assert (result.decision, result.overall.decision) == ("inconclusive", "accept")
+    assert (result.waiting, result.more_needed, command.exit_code) == (0, None, 4)
+    assert f"add {remedy} to the contract's ignore" in command.stdout
+    assert "60.0% of the measured points" in headline(result)
+    assert delivery.settle(f"{contract}ignore = [{remedy}]").decision == "accept"
+
+
+def test_a_rejection_for_thinned_ground_says_what_allows_it(tmp_path):
+    delivery = deliver(tmp_path, lambda t: np.where((t == 2) & (np.arange(N) % 2 > 0), 1, t))
+    result, remedy = delivery.settle(), 'required = ["building", "vegetation", "wire"]'
+    assert result.decision == "reject"
+    assert any("ground left unclassified" in note and remedy in note for note in result.notes)
+    assert delivery.settle(f"{LOOSE}\n{remedy}").decision == "accept"
 
 
 def test_a_contract_that_nothing_can_break_is_refused(tmp_path):

@@ -1,10 +1,12 @@
 import re
 
+import numpy as np
 import pytest
 
 from terrasigma.errors import InputError
 from terrasigma.lidar.acceptance.contract import Limit, parse_contract, read_contract
 from terrasigma.lidar.acceptance.rules import Rules
+from terrasigma.lidar.acceptance.strata import OVERLAP_FLAG
 from terrasigma.lidar.schemes import load_scheme
 
 
@@ -83,6 +85,16 @@ def test_an_unreadable_contract(tmp_path):
         ("asprs", "required = ['ground']", 12, "ground", True),
         ("asprs", "required = ['ground']", 40, "ground", True),
         ("asprs", "required = ['ground']\nignore = [12]", 12, "ground", None),
+        ("asprs", "classes.ground.commission = 0.02", 1, "building", True),
+        ("asprs", "classes.ground.omission = 0.02", 12, "ground", None),
+        ("asprs", "classes.ground.omission = 0.02", 40, "ground", True),
+        ("asprs", "", 1 + OVERLAP_FLAG, "ground", None),
+        ("asprs", "", 6 + OVERLAP_FLAG, "ground", True),
+        ("asprs", "", 6 + OVERLAP_FLAG, "building", False),
+        ("asprs", "required = ['ground']", 1 + OVERLAP_FLAG, "ground", True),
+        ("asprs", "required = ['ground']\nignore = [12]", 1 + OVERLAP_FLAG, "ground", None),
+        ("ahn", "", 1 + OVERLAP_FLAG, "ground", None),
+        ("asprs", "required = ['ground']\nclasses.road.omission = 0.02", 12, "road", True),
         ("ahn", "required = []", 1, "building", True),
         ("ahn", "", 1, "tower", False),
         ("ahn", "required = ['tower']", 1, "tower", True),
@@ -97,3 +109,25 @@ def test_what_is_an_error(scheme, terms, code, truth, is_wrong):
     rules = Rules(load_scheme(scheme), parse(f"overall = 0.02\n{terms}", scheme), {2, 3, 6, code})
     wrong = rules.wrong[code, rules.names.index(truth)] if rules.tested_codes[code] else None
     assert wrong == is_wrong
+
+
+@pytest.mark.parametrize("name", ["asprs", "ahn", "lidarhd", "swisstopo", "ground-only"])
+def test_a_further_limit_excuses_no_error_and_dilutes_none(name):
+    scheme, random = load_scheme(name), np.random.default_rng(0)
+    known = [0, 12, 40, *scheme.partial, *(code for c in scheme.classes for code in c.codes)]
+    for _ in range(20):
+        codes = random.choice(known, 6) + OVERLAP_FLAG * (random.random(6) < 0.2)
+        listed = random.choice(scheme.names, random.integers(3)).tolist()
+        text = "overall = 0.02\n" + f"required = {listed}\n" * random.integers(2)
+        before = Rules(scheme, parse(text, name), codes)
+        for limited in random.permutation(scheme.names)[:4]:
+            text += f'classes."{limited}".{random.choice(["omission", "commission"])} = 0.02\n'
+            after = Rules(scheme, parse(text, name), codes)
+            assert (after.wrong >= before.wrong).all(), text
+            was, now = (
+                (rules.outcomes("overall", None), rules.tested_codes[:, None])
+                for rules in (before, after)
+            )
+            assert (now[0].bad & now[1] >= was[0].bad & was[1]).all(), text
+            assert (now[0].good & now[1] <= was[0].good & was[1]).all(), text
+            before = after

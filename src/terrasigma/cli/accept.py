@@ -52,16 +52,16 @@ def accept(
 
 
 def _describe(result: "Acceptance", folder: Path) -> Iterator[str]:
-    from terrasigma.report.acceptance import bounds, exact_percent, named_rates
-    from terrasigma.report.page import percent
+    from terrasigma.report.acceptance import bounds, estimate, exact_percent, left_out, named_rates
 
     yield (
         f"{result.decision.capitalize()}, at {exact_percent(result.confidence)} confidence, "
         f"with {result.judged:,} of {result.tested_points:,} points judged."
     )
+    yield from left_out(result)
     if result.judged:
         rows = [
-            [name, percent(r.estimate, 2), bounds(r), exact_percent(r.limit), r.decision or ""]
+            [name, estimate(r), bounds(r), exact_percent(r.limit), r.decision or ""]
             for name, r in named_rates(result)
         ]
         yield ""
@@ -71,7 +71,9 @@ def _describe(result: "Acceptance", folder: Path) -> Iterator[str]:
         if answers := [f"{c.name}: {c.decision}" for c in result.classes if c.decision]:
             yield f"By class, {'; '.join(answers)}."
         yield ""
-    if result.more_needed:
+    if result.cannot_accept:
+        yield result.cannot_accept
+    elif result.more_needed:
         yield f"About {result.more_needed:,} more points are needed."
     elif result.decision == "inconclusive":
         yield "So far the sample leans toward neither answer, so it may take very many more."

@@ -1,6 +1,7 @@
 """Accept or reject an audited delivery, from a sample that a person judges blind."""
 
 import hashlib
+import json
 import secrets
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +28,7 @@ from terrasigma.lidar.acceptance.strata import WITHHELD, Strata, bands, delivere
 from terrasigma.lidar.auditing.folder import Audit, open_audit
 from terrasigma.progress import Progress, silent
 from terrasigma.report.acceptance import render_acceptance
-from terrasigma.report.acceptance_facts import INCONCLUSIVE, Acceptance, TileHash
+from terrasigma.report.acceptance_facts import Acceptance, TileHash
 from terrasigma.uncertainty.sampling import draw
 
 REPORTS = "acceptance"
@@ -75,9 +76,13 @@ def accept(
     disclosures.record_look(audit, text, len(standing.used), standing.decision)
 
     classes = standing.classes()
-    left_out = disclosures.untested_points(audit.settings.scheme, terms, rules, strata)
+    left_out = disclosures.untested_points(rules, strata)
+    points, tested = int(strata.sizes.sum()), int(strata.sizes[rules.tested(strata.keys)].sum())
     result = Acceptance(
         decision=standing.decision,
+        cannot_accept=standing.cannot_accept,
+        untested_share=(points - tested) / points,
+        excused=standing.excused(),
         confidence=terms.confidence,
         overall=standing.rate(OVERALL, None),
         classes=classes,
@@ -85,8 +90,8 @@ def accept(
         cannot_tell=standing.cannot_tell,
         waiting=standing.waiting,
         more_needed=standing.more_needed(),
-        points=int(strata.sizes.sum()),
-        tested_points=int(strata.sizes[rules.tested(strata.keys)].sum()),
+        points=points,
+        tested_points=tested,
         contract=text,
         is_default_contract=given is None,
         required_classes=tuple(sorted(rules.required)),
@@ -104,6 +109,7 @@ def accept(
     notes = [
         *_notes_on_contract(audit, given, terms, rules, strata),
         *_notes_on_sample(standing, seed),
+        *_notes_on_thinning(standing.thinned(), terms, rules),
     ]
     result = replace(result, notes=tuple(notes))
     return replace(result, report=_write_report(audit.folder, result))
@@ -125,7 +131,7 @@ def _extend(
     for _ in range(_MOST_ROUNDS_AT_ONCE):
         chances, planned = design.plan(terms, rules, strata, standing.trials)
         count = samples or 0
-        if samples is None and standing.decision == INCONCLUSIVE and not standing.waiting:
+        if samples is None and standing.is_open and not standing.waiting:
             count = design.round_size(terms, planned, standing.trials)
         if count:
             number = len(standing.rounds) + 1
@@ -163,10 +169,10 @@ def _notes_on_contract(
                 "errors may hide anywhere. Far fewer can reject it."
             )
     codes = np.unique(delivered_codes(strata.keys[rules.tested(strata.keys)]))
-    if vague := codes[rules.says_nothing[codes]].tolist():
+    if vague := np.unique(rules.codes[codes[rules.says_nothing[codes]]]).tolist():
         yield (
-            f"Points with codes {vague}, which name no class, are errors where they are of a "
-            f"required class. If the contract allows them, add ignore = {vague} to it."
+            f"Points with codes {vague}, which name no class, are errors where they are of a class "
+            f"that the contract names. If it allows them, add ignore = {vague} to it."
         )
     if metres := audit.settings.scheme.near_ground:
         yield (
@@ -180,10 +186,21 @@ def _notes_on_sample(standing: Standing, seed: int | None) -> Iterator[str]:
         yield f"Seed {seed} was not used: nothing was drawn, and a sample is never drawn afresh."
     if standing.held_back:
         yield f"Judgements that wait for earlier points to be judged: {standing.held_back:,}."
-    if standing.cannot_tell and standing.decision == INCONCLUSIVE:
+    if standing.cannot_tell and standing.is_open:
         yield (
             f"Points that could not be told: {standing.cannot_tell:,}. They count against both "
             "answers; `accept --recheck` puts them back to be judged."
+        )
+
+
+def _notes_on_thinning(thinned: list[str], terms: Contract, rules: Rules) -> Iterator[str]:
+    if thinned:
+        others = json.dumps(sorted(rules.required.difference(thinned)), ensure_ascii=False)
+        limited = [name for name in thinned if name in {x.class_name for x in terms.limits}]
+        yield (
+            f"Most of the errors are {' or '.join(thinned)} left unclassified. "
+            f"To allow that, write required = {others} in the contract"
+            + (f", and set no limit on {' or '.join(limited)}." if limited else ".")
         )
 
 

@@ -12,6 +12,8 @@ def render_acceptance(result: Acceptance, subject: str) -> str:
         result=result,
         subject=subject,
         rates=named_rates(result),
+        left_out=left_out(result),
+        estimate=estimate,
         bounds=bounds,
         exact_percent=exact_percent,
     )
@@ -28,8 +30,28 @@ def named_rates(result: Acceptance) -> list[tuple[str, Rate]]:
     return sorted(rates, key=lambda pair: pair[1].limit is None)
 
 
+def left_out(result: Acceptance) -> list[str]:
+    """What the answer does not cover, to stand beside it."""
+    lines = []
+    if untested := result.points - result.tested_points:
+        lines.append(f"Not tested: {percent(result.untested_share)} of the points ({untested:,}).")
+    if result.excused:
+        counts = ", ".join(f"{each.judged:,} {each.name}" for each in result.excused)
+        lines.append(
+            f"Excused, though not delivered as their class: {counts}, of the {result.judged:,} "
+            "judged. A class in the contract's `required` list is never excused."
+        )
+    return lines
+
+
+def estimate(rate: Rate) -> str:
+    return percent(rate.estimate, 2) if rate.is_tested else "not tested"
+
+
 def bounds(rate: Rate) -> str:
     """Rounded outward, so that they claim no more than was shown."""
+    if not rate.is_tested:
+        return NO_VALUE
     lower, upper = math.floor(1e4 * rate.lower) / 1e4, math.ceil(1e4 * rate.upper) / 1e4
     return f"{percent(lower, 2)} to {percent(upper, 2)}"
 

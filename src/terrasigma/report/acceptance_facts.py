@@ -8,6 +8,8 @@ ACCEPT, REJECT, INCONCLUSIVE = "accept", "reject", "inconclusive"
 
 @dataclass(frozen=True)
 class Rate:
+    is_tested: bool
+    """False for an excused class's omission, and the commission of one that is not delivered."""
     estimate: float
     """From the points that could be told. NaN if none of them bears on it."""
     lower: float
@@ -31,6 +33,14 @@ class ClassResult:
     decision: str | None
     omission: Rate
     commission: Rate
+
+
+@dataclass(frozen=True)
+class Excused:
+    """Judged points of a class that were not delivered as it, and yet count as no error."""
+
+    name: str
+    judged: int
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,11 @@ class TileHash:
 @dataclass(frozen=True)
 class Acceptance:
     decision: str
+    cannot_accept: str | None
+    """Why no sample can accept this delivery, and what to do."""
+    untested_share: float
+    """Of all its points."""
+    excused: tuple[Excused, ...]
     confidence: float
     overall: Rate
     classes: tuple[ClassResult, ...]

@@ -37,6 +37,8 @@ class Contract:
     """Its `required` list. None if it has none, as opposed to an empty one."""
     ignored: frozenset[int]
     """Delivered codes whose points are left out."""
+    ignores_withheld: bool
+    """Withheld points are never tested. This allows any number of them."""
 
     def required_of(self, used: Collection[str]) -> frozenset[str]:
         """The classes that may not be left unclassified, in a delivery that uses these.
@@ -88,7 +90,7 @@ def _parse(data: dict[str, Any], scheme: Scheme) -> Contract:
         raise InputError('it sets no limit; add one, such as overall = "2%"')
     listed = frozenset(_class_name(key, scheme) for key in _list(data, "required"))
     required = listed.union(limited)
-    ignored = _list(data, "ignore")
+    ignored = [code for code in _list(data, "ignore") if str(code).lower() != "withheld"]
     for code in ignored:
         check_codes([code])
         if (name := scheme.class_name(code)) in required:
@@ -99,6 +101,7 @@ def _parse(data: dict[str, Any], scheme: Scheme) -> Contract:
         required,
         listed if "required" in data else None,
         frozenset(ignored),
+        ignores_withheld=ignored != _list(data, "ignore"),
     )
 
 

@@ -9,21 +9,48 @@ from terrasigma.lidar.acceptance.rules import Rules
 from terrasigma.lidar.acceptance.sample_file import delivery_sha256, sample_file
 from terrasigma.lidar.acceptance.strata import SYNTHETIC, WITHHELD, Strata, bands, delivered_codes
 from terrasigma.lidar.auditing.folder import Audit
-from terrasigma.lidar.schemes import Scheme
+from terrasigma.lidar.schemes import OVERLAP
 from terrasigma.report.acceptance_facts import INCONCLUSIVE, ClassResult
 from terrasigma.report.page import percent
 
 
-def untested_points(scheme: Scheme, contract: Contract, rules: Rules, strata: Strata) -> list[str]:
+def too_little_tested(contract: Contract, rules: Rules, strata: Strata) -> str | None:
+    """Why no sample can accept this delivery, if most of what should be tested cannot be."""
+    codes, band = delivered_codes(strata.keys), bands(strata.keys)
+    is_withheld = band == WITHHELD
+    is_due = ~(rules.ignored | rules.synthetic)[codes] & (band != SYNTHETIC)
+    is_due &= ~(is_withheld & contract.ignores_withheld)
+    is_vague = is_due & ~is_withheld & rules.says_nothing[codes]
+    sizes = strata.sizes
+    share = sizes[is_vague | (is_due & is_withheld)].sum() / max(sizes[is_due].sum(), 1)
+    if share <= 0.5:
+        return None
+    vague = np.unique(rules.codes[codes[is_vague]]).tolist()
+    kinds = {
+        str(code): "overlap" if code == OVERLAP else f"undefined code {code}" for code in vague
+    }
+    if (is_due & is_withheld).any():
+        kinds['"withheld"'] = "withheld"
+    return (
+        f"It cannot be accepted: {percent(share)} of the measured points have no class to test "
+        f"({', '.join(kinds.values())}). Have them classified, audit with a --scheme that defines "
+        f"their codes, or, if they are allowed, add {', '.join(kinds)} to the contract's "
+        "ignore = [...]."
+    )
+
+
+def untested_points(rules: Rules, strata: Strata) -> list[str]:
     codes, band = delivered_codes(strata.keys), bands(strata.keys)
     groups = {"withheld": band == WITHHELD, "flagged as synthetic": band == SYNTHETIC}
-    for code in np.unique(codes[~rules.tested_codes[codes]]).tolist():
-        why = "says nothing of their class in this scheme"
-        if code in contract.ignored:
+    for row in np.unique(codes[~rules.tested_codes[codes]]).tolist():
+        code, why = int(rules.codes[row]), "says nothing of their class in this scheme"
+        if rules.ignored[row]:
             why = "the contract ignores"
-        elif code in scheme.synthetic:
+        elif rules.synthetic[row]:
             why = "marks points that were not measured"
-        groups[f"of code {code}, which {why}"] = (codes == code) & (band < WITHHELD)
+        flagged = " or unclassified with the overlap flag" * (code == OVERLAP)
+        what = f"of code {code}{flagged}, which {why}"
+        groups[what] = groups.get(what, False) | ((codes == row) & (band < WITHHELD))
     return [
         f"Points {what}: {count:,} ({percent(count / strata.sizes.sum())})."
         for what, among in groups.items()

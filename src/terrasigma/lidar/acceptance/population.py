@@ -84,5 +84,6 @@ class Population:
                 label_error,
                 withheld=points.withheld,
                 synthetic=points.synthetic,
+                overlap=points.overlap,
             )
             yield keys, label_error

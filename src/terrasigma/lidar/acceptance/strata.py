@@ -12,6 +12,8 @@ from terrasigma.lidar.schemes import N_CODES
 # Keys are stored in users' samples, so these numbers never change.
 EDGES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6)
 UNASSESSED, WITHHELD, SYNTHETIC = 13, 14, 15
+OVERLAP_FLAG = N_CODES
+"""Added to the delivered code of a point that has the flag."""
 _N_BANDS = 16
 _FIRST_BAND_WITH_SUGGESTIONS = 3
 
@@ -52,6 +54,7 @@ def stratum_keys(
     *,
     withheld: NDArray[np.bool_] | bool = False,
     synthetic: NDArray[np.bool_] | bool = False,
+    overlap: NDArray[np.bool_] | bool = False,
 ) -> NDArray[np.int64]:
     band = np.select(
         [withheld, synthetic, np.isnan(label_error)],
@@ -60,10 +63,12 @@ def stratum_keys(
     )
     doubted = (band >= _FIRST_BAND_WITH_SUGGESTIONS) & (band < UNASSESSED) & (suggested >= 0)
     instead = np.where(doubted, suggested, delivered).astype(np.uint8)
-    return (delivered.astype(np.int64) * N_CODES + instead) * _N_BANDS + band
+    codes = delivered.astype(np.int64) + OVERLAP_FLAG * np.asarray(overlap)
+    return (codes * N_CODES + instead) * _N_BANDS + band
 
 
 def delivered_codes(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """With `OVERLAP_FLAG` where it is set."""
     return keys // (N_CODES * _N_BANDS)
 
 
