@@ -201,6 +201,37 @@ def test_inputs_are_never_overwritten(audit, tmp_path, output, message):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("text", [b"tile,points\na.laz,600\n", b"", b"\xff\0" * 99_999], ids=len)
+def test_a_moved_delivery_is_known_despite_a_tiles_csv_of_its_own(audit, tmp_path, text):
+    moved = (tmp_path / "in").rename(tmp_path / "moved")
+    (moved / "tiles.csv").write_bytes(text)
+    before = contents(tmp_path)
+    with pytest.raises(OutputError, match="holds the delivery itself"):
+        apply(audit.folder, moved, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_corrected_tiles_that_were_audited_and_moved_are_the_delivery(audit, tmp_path):
+    again = audited(tmp_path, *(t.output for t in apply(audit.folder, tmp_path / "out").tiles))
+    with pytest.raises(OutputError, match="holds the delivery itself"):
+        apply(again.folder, (tmp_path / "out").rename(tmp_path / "moved"), overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "after_a_run"),
+    [("a.laz", True), ("a.laz", False), ("tiles.csv", False), ("changes.csv", False)],
+)
+def test_overwrite_replaces_only_what_our_record_lists(audit, tmp_path, name, after_a_run):
+    (output := tmp_path / "out").mkdir()
+    if after_a_run:
+        apply(audit.folder, output)
+    (output / name).write_text("someone's work")
+    before = contents(output)
+    with pytest.raises(OutputError, match=f"{name} is not as `apply` recorded"):
+        apply(audit.folder, output, overwrite=True)
+    assert contents(output) == before
+
+
 def test_a_second_run_needs_overwrite_and_a_failed_one_keeps_the_first(tmp_path):
     paths = [deliver(tmp_path / "in" / f"{k}.laz", k, point_format=1) for k in range(2)]
     audit, output = audited(tmp_path, *paths), tmp_path / "out"

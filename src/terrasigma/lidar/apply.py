@@ -1,8 +1,10 @@
 """`apply`: corrected copies of an audited delivery, with a record of every change."""
 
+import csv
 import math
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -122,17 +124,38 @@ def _check_folder(audit: Audit, output: Path, overwrite: bool) -> None:
         raise OutputError(f"{output} holds an audit; choose another folder for the corrected tiles")
     sources = [path for tile in audit.tiles.values() if (path := Path(tile.source)).exists()]
     homes = {home for path in sources for home in (path.parent, path.resolve().parent)}
-    # A delivery that was moved here is known by its hashes. Our copies have their record by them.
-    is_moved_here = not (output / HASHES).exists() and any(
-        (output / tile.name).is_file() and file_sha256(output / tile.name) == tile.sha256
-        for tile in audit.tiles.values()
+    record = _read_record(output / HASHES)
+    there = {name: file_sha256(output / name) for name in audit.tiles if (output / name).is_file()}
+    # A delivery that was moved here is known by its hashes, unless we recorded such a byte copy.
+    is_moved_here = any(
+        found == audit.tiles[name].sha256 and (found, found) not in record
+        for name, found in there.items()
     )
     if is_moved_here or any(map(output.samefile, homes)):
         raise OutputError(
             f"{output} holds the delivery itself; choose another folder for the corrected tiles"
         )
+    written = {corrected for _, corrected in record}
+    foreign = [name for name, found in there.items() if found not in written]
+    foreign += [name for name in (CHANGES, HASHES) if not record and (output / name).is_file()]
+    if foreign:
+        raise OutputError(
+            f"{output / foreign[0]} is not as `apply` recorded writing it, so it is never "
+            "replaced; move it away, or choose another folder for the corrected tiles"
+        )
     for name in (*audit.tiles, CHANGES, HASHES):
         check_output(output / name, overwrite=overwrite)
+
+
+def _read_record(path: Path) -> set[tuple[str, ...]]:
+    """Each tile's delivered and corrected hash. Empty unless the file is our own `HASHES`."""
+    if path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = csv.reader(file)
+            with suppress(csv.Error):
+                if tuple(next(rows, ())) == _HASH_COLUMNS:
+                    return {tuple(row[-2:]) for row in rows if len(row) == len(_HASH_COLUMNS)}
+    return set()
 
 
 class _Corrector:
