@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -6,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 from reviews import draw_sample
+from typer.testing import CliRunner
 
+from terrasigma.cli import app
 from terrasigma.lidar.acceptance.sample_file import judgements
 from terrasigma.lidar.reviewing.verdicts import VERDICTS, standing_verdicts
 
@@ -100,6 +103,45 @@ def test_a_sitting(browser, yard, serve, tmp_path):
         expect(tab.locator("#progress")).to_have_text("3 of 3 judged")
     stored = [verdict.verdict for verdict in standing_verdicts(audit.folder)]
     assert stored == ["confirmed", "confirmed", "unsure", "confirmed"]
+
+
+@pytest.mark.parametrize("size", [(1440, 900), (860, 640)])
+def test_the_sections_tools_cover_none_of_a_rising_wire(browser, yard, serve, tmp_path, size):
+    wire = yard.rows["wire"]
+    yard.xyz[wire, 2] += 25 + 0.2 * yard.xyz[wire, 0]
+    audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / "yard.laz")], [wire])
+    with opened(browser, serve(audit)) as tab:
+        tab.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+        tab.reload()
+        press(tab, "h", "#1")
+        tab.evaluate("new Promise(requestAnimationFrame)")
+        tools = tab.locator("#section .tools").bounding_box()
+        tab.locator("#section .tools").evaluate("tools => tools.style.visibility = 'hidden'")
+        picture = tab.screenshot(clip=tab.locator("#section").bounding_box())
+        pixels = np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"), int)
+        y, _ = np.nonzero(abs(pixels - ImageColor.getrgb(VEGETATION)).max(axis=2) < 25)
+        assert y.min() + tab.locator("#section").bounding_box()["y"] > tools["y"] + tools["height"]
+
+
+def test_a_tile_whose_name_is_not_utf8_is_reviewed_applied_and_tested(
+    browser, yard, serve, tmp_path
+):
+    name = os.fsdecode(b"caf\xe9.laz")
+    audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / "a.laz").rename(tmp_path / name)])
+    accept = ["accept", str(audit.folder)]
+    assert CliRunner().invoke(app, accept).exit_code == 4
+    with opened(browser, serve(audit)) as tab:
+        press(tab, "c", "Saved: #1 confirmed as building")
+        expect(tab.locator("#facts")).to_contain_text("caf")
+        tab.get_by_role("link", name="Blind sample").click()
+        tab.wait_for_url("**/sample")
+        press(tab, "2", "Saved")
+    assert len(judgements(audit)) == 1
+    apply = ["apply", str(audit.folder), "-o", str(tmp_path / "out"), "--overwrite"]
+    for options in ([], ["--json"]):
+        assert "400" in CliRunner().invoke(app, [*apply, *options]).stdout
+        assert CliRunner().invoke(app, [*accept, *options]).exit_code == 4
+    assert (tmp_path / "out" / name).is_file()
 
 
 def test_the_map_jumps_and_a_lasso_in_3d_takes_what_it_surrounds(browser, yard, audit, serve):

@@ -3,6 +3,9 @@
 
 import { Surface, metres, roundUp } from "./surface.js";
 
+// Pixels kept clear for the labels of the axes, and between the points and the tools.
+const [SIDE, BOTTOM, BELOW_TOOLS] = [30, 22, 8];
+
 export class Section {
   cloud = null;
   isOutlined = true;
@@ -12,6 +15,7 @@ export class Section {
   // `outline` is a colour as in `cloud.colours`.
   constructor(pane, outline) {
     this.outline = outline;
+    this.tools = pane.querySelector(".tools");
     this.surface = new Surface(pane, this);
   }
 
@@ -21,11 +25,13 @@ export class Section {
     this.surface.redraw();
   }
 
-  // Cut along `bearing`, and fit `halfWidth` metres each way and the heights `low` to `high`.
+  // Cut along `bearing`, and fit `halfWidth` metres each way and the heights `low` to `high`,
+  // all below the tools.
   look({ bearing, thickness, halfWidth, low, high }) {
     const { width, height } = this.surface;
-    const scale = Math.min((width - 60) / 2 / halfWidth, Math.max(height - 60, 20) / (high - low));
-    Object.assign(this, { bearing, thickness, scale, centre: [0, (low + high) / 2] });
+    const top = this.tools.offsetTop + this.tools.offsetHeight + BELOW_TOOLS;
+    const scale = Math.min((width / 2 - SIDE) / halfWidth, Math.max(height - top - BOTTOM, 20) / (high - low));
+    Object.assign(this, { bearing, thickness, scale, centre: [0, (low + high + (top - BOTTOM) / scale) / 2] });
     this.surface.redraw();
   }
 
