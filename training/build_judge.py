@@ -8,7 +8,9 @@ a model too. A first judge leaves those places out as well, so that they can tes
 import argparse
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +21,16 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from terrasigma.compiled.workers import SERIAL
+from terrasigma.compiled.workers import SERIAL, available_cores
 from terrasigma.io.las import open_tile
+from terrasigma.lidar.auditing.columns import ALLOWED, USUAL, tables_for
 from terrasigma.lidar.auditing.delivery import Delivery
-from terrasigma.lidar.auditing.evidence import ALLOWED, USUAL, Evidence, tables_for
+from terrasigma.lidar.auditing.evidence import Evidence
 from terrasigma.lidar.auditing.judging import JUDGE_PATH, save_judge
 from terrasigma.lidar.auditing.sightings import Sightings, add_heights
 from terrasigma.lidar.blocks import Block
 from terrasigma.lidar.model import Model, load_model
-from terrasigma.lidar.schemes import N_CODES, Scheme
+from terrasigma.lidar.schemes import N_CODES
 from terrasigma.lidar.sources import Measured, from_arrays, from_tile
 from terrasigma.nets.compiled_ops import Perceptron
 
@@ -35,16 +38,14 @@ Rows = tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.float32]]
 """Evidence, whether the label is wrong, and the row's weight."""
 
 _FIRST_SEED = 4_000_000
-_SCENES, _CROPS, _DELIVERIES = 300, 520, 3
+_SCENES, _CROPS, _DELIVERIES = 300, 520, 7
 _CROP_POINTS = (15_000, 200_000)
 _BLIND_SHARE = 0.2
-_ROWS = 900
+_ROWS = 500
 _HIDDEN, _EPOCHS, _DECAY = 64, 8, 0.02
 
 
-def evidence_rows(
-    model: Model, scheme: Scheme, points: Measured, rng: np.random.Generator
-) -> Iterator[Rows]:
+def evidence_rows(model: Model, points: Measured, rng: np.random.Generator) -> Iterator[Rows]:
     """For each of a few deliveries of the same points."""
     if rng.random() < _BLIND_SHARE:
         model = with_blind_spot(model, points.codes, rng)
@@ -55,7 +56,9 @@ def evidence_rows(
             delivered = deliver(points.xyz, points.codes, rng)
             sightings.set_codes(chunk, delivered.codes)
             counts = np.bincount(delivered.codes, minlength=N_CODES)[None]
-            delivery = Delivery.learn(scheme, delivered.required, counts, [sightings], SERIAL)
+            delivery = Delivery.learn(
+                sources.ASPRS, delivered.required, counts, [sightings], SERIAL
+            )
             block = Block(
                 sightings.grid, *np.quantile(sightings.grid.cells()[0], [0, 1], 0).astype(int), 0
             )
@@ -63,7 +66,7 @@ def evidence_rows(
             [piece] = block.pieces()
             descriptions = sightings.descriptions.read(piece.runs)
             add_heights(sightings.heights.read(piece.runs), descriptions)
-            facts, rivals, _ = evidence.on(
+            facts, rivals, *_ = evidence.on(
                 piece.cloud, sightings.codes.read(piece.runs), descriptions
             )
             wrong = delivered.wrong[sightings.grid.places(chunk)]
@@ -89,28 +92,31 @@ def _crop(tile: Measured, rng: np.random.Generator) -> Measured:
     return Measured(tile.xyz[rows], tags, tile.usable[rows], tile.codes[rows])
 
 
-def real_rows(model: Model, folder: Path, groups: Sequence[sources.Tiles], seed: int) -> list[Rows]:
-    rng, found = np.random.default_rng(seed), []
-    for tiles in groups:
-        paths = tiles.paths(folder)
-        for path in paths:
-            tile = next(from_tile(open_tile(path)))
-            tile = replace(
-                tile, usable=tile.usable & ~np.isin(tile.codes, [*tiles.scheme.synthetic])
-            )
-            for _ in range(max(round(_CROPS * tiles.share / len(paths)), 2)):
-                found += evidence_rows(model, sources.ASPRS, _crop(tile, rng), rng)
+def real_rows(model: Model, tiles: sources.Tiles, folder: Path, seed: int) -> list[Rows]:
+    rng, paths, found = np.random.default_rng(seed), tiles.paths(folder), []
+    for path in paths:
+        tile = next(from_tile(open_tile(path)))
+        tile = replace(tile, usable=tile.usable & ~np.isin(tile.codes, [*tiles.scheme.synthetic]))
+        for _ in range(max(round(_CROPS * tiles.share / len(paths)), 2)):
+            found += evidence_rows(model, _crop(tile, rng), rng)
     return found
 
 
-def simulated_rows(model: Model) -> list[Rows]:
-    total, found = sum(scenes.share for scenes in sources.SIMULATED), []
+def simulated_rows(model: Model, scenes: sources.Scenes, seed: int) -> list[Rows]:
+    s, rng = sources.simulated(seed, scenes), np.random.default_rng(seed)
+    [points] = from_arrays(s.xyz, s.return_number, s.number_of_returns, s.classification)
+    return list(evidence_rows(model, _crop(points, rng), rng))
+
+
+def all_rows(final: Model, first: Model, folder: Path) -> tuple[list[Rows], list[Rows]]:
+    """Without the places that the first model left out, and from them."""
+    total, seeds = sum(scenes.share for scenes in sources.SIMULATED), count(_FIRST_SEED)
     each = [s for s in sources.SIMULATED for _ in range(round(_SCENES * s.share / total))]
-    for seed, scenes in enumerate(each, _FIRST_SEED):
-        s, rng = sources.simulated(seed, scenes), np.random.default_rng(seed)
-        [points] = from_arrays(s.xyz, s.return_number, s.number_of_returns, s.classification)
-        found += evidence_rows(model, sources.ASPRS, _crop(points, rng), rng)
-    return found
+    with ProcessPoolExecutor(available_cores()) as pool:
+        left_out = [pool.submit(real_rows, first, t, folder, next(seeds)) for t in sources.LEFT_OUT]
+        kept = [pool.submit(real_rows, final, t, folder, next(seeds)) for t in sources.ALWAYS_IN]
+        kept += [pool.submit(simulated_rows, final, scenes, next(seeds)) for scenes in each]
+    return tuple([rows for job in jobs for rows in job.result()] for jobs in (kept, left_out))
 
 
 def fit_judge(rows: Sequence[Rows]) -> Perceptron:
@@ -137,9 +143,9 @@ def main() -> None:
     options = parser.parse_args()
     final, folder = load_model(), options.data / "train"
     first = replace(load_model(options.work / "first.tsm"), calibration=final.calibration)
-    rows = simulated_rows(final) + real_rows(final, folder, sources.ALWAYS_IN, 0)
-    save_judge(fit_judge(rows), options.work / "first-judge.tsm")
-    save_judge(fit_judge(rows + real_rows(first, folder, sources.LEFT_OUT, 1)), options.output)
+    kept, left_out = all_rows(final, first, folder)
+    save_judge(fit_judge(kept), options.work / "first-judge.tsm")
+    save_judge(fit_judge(kept + left_out), options.output)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """What an audit writes, and what must not change it."""
 
 import json
+import os
 import shutil
+import sys
 
 import laspy
 import numpy as np
@@ -168,9 +170,29 @@ def test_an_audited_copy_can_be_audited_again(small, tmp_path):
     assert contents(tmp_path / "once")["small.laz"] == contents(tmp_path / "twice")["small.laz"]
 
 
+def test_overwriting_replaces_only_an_audits_own_copies(small, tmp_path):
+    (earlier := tmp_path / "earlier").mkdir()
+    vendors = write_survey(earlier / "small.laz", survey(size=30)).read_bytes()
+    with pytest.raises(OutputError, match="may be a delivery"):
+        audit(small, earlier, overwrite=True)
+    assert contents(earlier) == {"small.laz": vendors}
+    audit(small, tmp_path / "audit")
+    with pytest.raises(OutputError, match="also an input"):
+        audit(tmp_path / "audit", tmp_path / "audit", overwrite=True)
+    notes = audit(small.rename(tmp_path / "new.laz"), tmp_path / "audit", overwrite=True).notes
+    assert notes[-1].endswith("not in this audit, such as small.laz")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8(small, tmp_path):
+    audit(small.rename(tmp_path / os.fsdecode(b"caf\xe9.laz")), tmp_path / "audit")
+    opened = open_audit(tmp_path / "audit")
+    assert opened.guide(opened.tiles[opened.findings()[0].tile]).span_points > 0
+
+
 def test_refusals_name_the_cause_and_lose_nothing(small, tmp_path):
     before, out = small.read_bytes(), tmp_path / "audit"
-    with pytest.raises(OutputError, match="also an input"):
+    with pytest.raises(OutputError, match="may be a delivery"):
         audit(small, tmp_path, overwrite=True)
     with pytest.raises(OutputError, match="is a file"):
         audit(small, small)
@@ -179,6 +201,8 @@ def test_refusals_name_the_cause_and_lose_nothing(small, tmp_path):
         audit([small, shutil.copy(small, tmp_path / "other" / "SMALL.laz")], out)
     with pytest.raises(InputError, match=r"raw\.laz has only the codes 0, .* `classify`"):
         audit(write_survey(tmp_path / "raw.laz", survey(size=40), classification=0), out)
+    with pytest.raises(InputError, match="only the codes 1, "):
+        audit(write_survey(tmp_path / "ones.laz", survey(size=40), classification=1), out)
     with pytest.raises(InputError, match="has no points"):
         audit(write_tile(tmp_path / "empty.laz", np.empty((0, 3))), out)
     with pytest.raises(InputError, match="nothing to audit"):

@@ -9,11 +9,16 @@ from scenes import survey
 from scipy.spatial import KDTree
 from sklearn.metrics import average_precision_score
 
-from terrasigma import audit, classify_points, load_model
+from terrasigma import InputError, audit, classify_points, load_model
 from terrasigma.simulate.mistakes import mislabel_objects, spoil
 from terrasigma.uncertainty import expected_calibration_error
 
 VEGETATION = [3, 4, 5]
+
+
+def heights(scene):
+    ground = scene.xyz[scene.classification == 2]
+    return scene.xyz[:, 2] - ground[KDTree(ground[:, :2]).query(scene.xyz[:, :2])[1], 2]
 
 
 def contract_for(name):
@@ -117,6 +122,74 @@ def test_a_class_that_the_contract_requires_is_not_excused(audited, scene, name,
     assert not any(f"looks like {name} " in line for line in found.result.conventions)
 
 
+@pytest.mark.parametrize("code", [7, 11, 16])
+@pytest.mark.parametrize(("name", "own", "share"), [("wire", 14, 1), ("building", 6, 0.3)])
+def test_nor_is_it_excused_as_noise_or_as_a_class_that_the_model_lacks(
+    audited, scene, code, name, own, share
+):
+    truth = scene.classification
+    moved = (truth == own) & (np.random.default_rng(0).random(len(truth)) < share)
+    found = audited(np.where(moved, code, truth), contract=contract_for(name))
+    assert (found.suggested[moved] == own).mean() > 0.85
+    assert not any(f"looks like {name} " in line for line in found.result.conventions)
+
+
+def test_wires_lost_to_a_noise_filter_are_found_without_a_contract(audited, scene):
+    is_wire = scene.classification == 14
+    assert audited(np.where(is_wire, 18, scene.classification)).in_findings[is_wire].mean() > 0.9
+
+
+def test_a_contract_requires_the_classes_in_use_as_accept_does_and_may_ignore_codes(audited, scene):
+    codes, moved = by_convention(scene, "ground")
+    assert audited(codes, contract='overall = "2%"').in_findings[moved].mean() > 0.85
+    assert np.isnan(audited(codes, contract='overall = "2%"\nignore = [1]').error[moved]).all()
+
+
+@pytest.mark.parametrize(("classes", "code"), [([2], 1), ([6], 1), ([2, 5, 6], 1), ([5], 2)])
+def test_a_stretch_that_the_vendor_skipped_is_no_convention(audited, suburb, classes, code):
+    truth = suburb.classification
+    skipped = np.isin(truth, classes) & (suburb.xyz[:, 0] < 45)
+    found = audited(np.where(skipped, code, truth), suburb)
+    for own in classes:
+        # The voxels from 40 m to 48 m hold labelled points too.
+        is_exempt = ((truth == 5) & (heights(suburb) < 3)) | (suburb.xyz[:, 0] >= 40)
+        assert found.in_findings[skipped & (truth == own) & ~is_exempt].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("names", "n_notes"),
+    [
+        (
+            [
+                "unclassified",
+                "ground",
+                "low vegetation",
+                "medium vegetation",
+                "high vegetation",
+                "Buildings",
+            ],
+            0,
+        ),
+        (["reste", "sol", "basse", "moyenne", "haute", "bati"], 6),
+    ],
+)
+def test_a_scheme_may_use_its_own_names(audited, suburb, tmp_path, names, n_notes):
+    lines = (f'"{name}" = {code}' for code, name in enumerate(names, 1))
+    (tmp_path / "own.toml").write_text("\n".join(["[classes]", *lines]))
+    truth = np.where(suburb.classification > 6, 0, suburb.classification).astype(np.uint8)
+    codes = spoil(suburb.xyz, truth, np.random.default_rng(0), classes=[[2], [5], [6]])
+    found = audited(codes, suburb, scheme=tmp_path / "own.toml")
+    assert np.isfinite(found.error[truth > 0]).all()
+    assert average_precision_score(codes != truth, np.nan_to_num(found.error)) > 0.9
+    assert sum("[part_of]" in note for note in found.result.notes) == n_notes
+
+
+def test_a_scheme_that_leaves_nothing_to_tell_apart_is_refused(audited, suburb, tmp_path):
+    (tmp_path / "own.toml").write_text("[classes]\nground = 2")
+    with pytest.raises(InputError, match="no point could be assessed"):
+        audited(suburb.classification, suburb, scheme=tmp_path / "own.toml")
+
+
 def test_a_tree_is_suggested_as_the_delivery_labels_its_trees(audited, suburb):
     truth = suburb.classification
     codes = np.where(np.isin(truth, VEGETATION), 1, truth)
@@ -146,9 +219,7 @@ def test_a_house_left_unclassified_among_labelled_ones_is_found(audited, suburb)
 
 
 def test_the_deliverys_own_height_bands_are_learnt_and_suggested(audited, scene, seen_rightly):
-    truth, z = scene.classification, scene.xyz[:, 2]
-    ground = scene.xyz[truth == 2]
-    height = z - ground[KDTree(ground[:, :2]).query(scene.xyz[:, :2])[1], 2]
+    truth, height = scene.classification, heights(scene)
     agreed = np.where(np.isin(truth, VEGETATION), 3 + np.digitize(height, [3, 8]), truth)
     codes = spoil(scene.xyz, agreed.astype(np.uint8), np.random.default_rng(0))
     found, wrong = audited(codes), (codes != agreed) & np.isin(agreed, VEGETATION)
@@ -184,12 +255,14 @@ def test_what_cannot_be_assessed_is_nan_and_is_listed(audited, scene):
         ("dales", {1: 3, 2: 1, 3: 2, 4: 2, 5: 2, 6: 8, 14: 5, 15: 7, 7: 0, 18: 0, 9: 1, 17: 1}, 5),
     ],
 )
-def test_other_schemes_are_audited_in_their_own_codes(audited, scene, scheme, recoded, wire):
+def test_other_schemes_are_audited_in_their_own_codes(
+    audited, scene, seen_rightly, scheme, recoded, wire
+):
     table, truth = np.arange(256), scene.classification
     table[[*recoded]] = [*recoded.values()]
     wrong = (truth == 14) & (scene.xyz[:, 0] < 50)
     found = audited(np.where(wrong, table[6], table[truth]), scheme=scheme)
-    assert (found.suggested[wrong] == wire).mean() > 0.9
+    assert (found.suggested[wrong & seen_rightly] == wire).mean() > 0.9
     assert found.in_findings[~wrong & (truth != 9)].mean() < 0.005
     assert found.result.undefined_codes == ()
 

@@ -48,7 +48,10 @@ def whole_folder(folder: Path, last: str) -> Iterator[Path]:
     The file called `last` vouches for the others, so it moves after them.
     """
     with writing(folder), tempfile.TemporaryDirectory(".partial", ".terrasigma-", folder) as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        except OutputError as error:
+            raise OutputError(str(error).replace(name, str(folder))) from error
         for path in sorted(Path(name).iterdir(), key=lambda path: path.name == last):
             path.replace(folder / path.name)
 

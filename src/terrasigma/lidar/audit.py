@@ -74,14 +74,19 @@ def audit(
     folder, tiles = Path(output), [open_tile(path) for path in tile_paths(sources)]
     stated, loaded = load_scheme(scheme), model if isinstance(model, Model) else load_model(model)
     terms = read_contract(contract) if contract else None
-    required = parse_contract(terms, stated, str(contract)).required if terms is not None else ()
+    agreed = None if terms is None else parse_contract(terms, stated, str(contract))
     resolved = [resolve_units(tile, units) for tile in tiles]
-    _check_outputs(tiles, folder, overwrite)
+    stale = _check_outputs(tiles, folder, overwrite)
 
     summary = Summary(stated)
     with whole_folder(folder, last=layout.INDEX) as staging, Workers(workers) as pool:
-        run = Run(stated, loaded, required, staging, pool, progress)
+        run = Run(stated, loaded, agreed, staging, pool, progress)
         delivery = run.audit(list(zip(tiles, resolved, strict=True)), summary)
+        if not any(code.assessed for code in summary.codes()):
+            raise InputError(
+                f"no point could be assessed; the scheme needs two or more of the model's classes, "
+                f"which are {', '.join(loaded.class_names)}"
+            )
         found = summary.ranked()
         findings = tuple(finding for finding, _ in found)
         classes = sorted(delivery.classes, key=lambda c: min(c.codes))
@@ -96,13 +101,13 @@ def audit(
             summary.codes(),
             delivery.sentences(),
             summary.undefined_codes(),
-            tuple(sorted(required)),
+            delivery.required,
             "given by the program" if isinstance(scheme, Scheme) else Path(scheme).name,
             loaded.name,
             loaded.sha256,
             summary.familiarity.is_low,
             ", ".join(dict.fromkeys(filter(None, (u.crs_name for u in resolved)))) or None,
-            summary.notes(),
+            (*summary.notes(), *delivery.conventions.notes(), *stale),
             __version__,
         )
         with writing(folder / layout.REPORT):
@@ -131,7 +136,8 @@ def audit(
     )
 
 
-def _check_outputs(tiles: Sequence[Tile], folder: Path, overwrite: bool) -> None:
+def _check_outputs(tiles: Sequence[Tile], folder: Path, overwrite: bool) -> list[str]:
+    """Returns a note on other tiles in the folder, if there are any."""
     if not tiles:
         raise InputError("there is nothing to audit; give one or more LAS or LAZ files")
     names = [layout.copy_name(tile.path) for tile in tiles]
@@ -141,8 +147,15 @@ def _check_outputs(tiles: Sequence[Tile], folder: Path, overwrite: bool) -> None
         raise InputError(f"{count} tiles are called {name}; rename them, or audit them apart")
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file; give a folder for the audit")
+    others = {path.name for path in folder.glob("*.[lL][aA][sSzZ]")}
+    if others and not layout.is_audit(folder):
+        raise OutputError(
+            f"{folder} holds tiles and no audit, so it may be a delivery; choose another folder"
+        )
     for tile, name in zip(tiles, names, strict=True):
         check_tile_output(tile, folder / name)
         check_output(folder / name, inputs=[tile.path], overwrite=overwrite)
     for name in (layout.INDEX, layout.FINDINGS, layout.REPORT):
         check_output(folder / name, overwrite=overwrite)
+    left = sorted(others.difference(names))
+    return [f"{folder} also holds tiles that are not in this audit, such as {n}" for n in left[:1]]

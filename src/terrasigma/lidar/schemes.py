@@ -14,8 +14,8 @@ from terrasigma.errors import InputError
 
 N_CODES = 256
 OVERLAP = 12
-CATCH_ALL = "other"
-"""The class in which a vendor leaves what it does not label."""
+CATCH_ALLS = ("other", "unclassified", "unassigned", "default")
+"""Names for the class in which a vendor leaves what it does not label."""
 USUAL_WHOLES = {"road": "ground", "rail": "ground", "shield wire": "wire"}
 """LAS has codes for these, but most deliveries do not tell them apart."""
 _BUILT_IN = Path(__file__).parent / "data" / "schemes"

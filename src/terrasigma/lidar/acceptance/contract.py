@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from terrasigma.errors import InputError
-from terrasigma.lidar.schemes import CATCH_ALL, Scheme, check_codes
+from terrasigma.lidar.schemes import CATCH_ALLS, Scheme, check_codes
 
 OVERALL, OMISSION, COMMISSION = "overall", "omission", "commission"
 DEFAULT_CONTRACT = 'confidence = "95%"\noverall = "2%"\n'
@@ -45,7 +45,7 @@ class Contract:
 
         Only a list narrows them, so that a further limit never excuses a point.
         """
-        return self.required | (frozenset(used) - {CATCH_ALL} if self.listed is None else set())
+        return self.required | (frozenset(used) - {*CATCH_ALLS} if self.listed is None else set())
 
 
 def read_contract(path: str | Path) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from terrasigma.lidar.acceptance.contract import COMMISSION, OVERALL, Contract
 from terrasigma.lidar.acceptance.strata import OVERLAP_FLAG, WITHHELD, bands, delivered_codes
 from terrasigma.lidar.auditing.labels import is_catch_all
-from terrasigma.lidar.schemes import CATCH_ALL, N_CODES, OVERLAP, USUAL_WHOLES, Scheme
+from terrasigma.lidar.schemes import CATCH_ALLS, N_CODES, OVERLAP, USUAL_WHOLES, Scheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,9 @@ class Rules:
         """What each judged class counts as."""
 
         is_defined = np.isin(self.code_names, self.names) | among(scheme.partial)
-        self.unclassified = (self.code_names == CATCH_ALL) | among(scheme.unlabelled - {OVERLAP})
+        self.unclassified = np.isin(self.code_names, CATCH_ALLS) | among(
+            scheme.unlabelled - {OVERLAP}
+        )
         self.says_nothing = ~(is_defined | self.unclassified | self.synthetic)
         """Overlap, and undefined codes."""
         may_hold = np.outer(self.unclassified | self.says_nothing, np.ones(len(self.names), bool))
@@ -67,7 +69,7 @@ class Rules:
         delivered_as = self.code_names[:, None]
         self._exact = (delivered_as == self.truths) | (delivered_as == np.array(self.names))
         self.wrong = ~(self._exact | may_hold)
-        self.excuses = may_hold & ~self._exact & (self.truths != CATCH_ALL)
+        self.excuses = may_hold & ~self._exact & ~np.isin(self.truths, CATCH_ALLS)
         """Where a point is not delivered as its class, and yet is not wrong."""
 
         left_out = self.ignored | self.synthetic

@@ -21,6 +21,7 @@ from terrasigma.lidar.schemes import PointClass, Scheme
 class Delivery:
     conventions: Conventions
     cross_fit: CrossFit
+    required: tuple[str, ...]
     classes: tuple[PointClass, ...]
     """One for each label, with the delivery's own height bands."""
     suggested: tuple[PointClass, ...]
@@ -53,6 +54,7 @@ class Delivery:
         return cls(
             Conventions.learn(labels, model, np.sum(counts, axis=0), required),
             CrossFit.fit(sample, labels, rates),
+            tuple(sorted(required)),
             classes,
             tuple(_as_suggested(c, labels, model, sample, required) for c in classes),
         )

@@ -1,9 +1,4 @@
-"""All that speaks for or against each point's label, as a row of numbers for the judge.
-
-The judge's weights were trained on these columns: after any change, train it again.
-"""
-
-from typing import NamedTuple
+"""All that speaks for or against each point's label, as a row of numbers for the judge."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,86 +6,18 @@ from numpy.typing import NDArray
 from terrasigma.compiled import inline, kernel
 from terrasigma.geometry.ticks import METRE_BITS, Cloud
 from terrasigma.geometry.voxels import Pyramid
+from terrasigma.lidar.auditing import columns as c
 from terrasigma.lidar.auditing import sightings as s
+from terrasigma.lidar.auditing.columns import Tables
 from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.blocks import Block
 from terrasigma.nets.compiled_ops import Floats
 
-EVIDENCE_SET = "label-evidence-1"
-KINDS = ("other", "ground", "vegetation", "building", "noise", "water", "wire", "tower", "bridge")
-"""Classes whose mistakes, and the model's mistakes on them, the judge knows by name."""
-
-# The columns. The rival is the likeliest class that the label does not stand for.
-_LABEL_KIND, _RIVAL_KIND = 0, len(KINDS)
-(
-    _MEANT,
-    ALLOWED,
-    USUAL,
-    _RIVAL_USUAL,
-    _EXAMPLES,
-    _NEAR_HEIGHT,
-    _FAR_HEIGHT,
-    _NOVELTY,
-    _DISAGREEMENT,
-    _RIVALS_WITH_LABEL,
-    _RIVALS_LABELLED_RIGHT,
-    _EXCUSED,
-    _POOLS,
-) = range(2 * len(KINDS), 2 * len(KINDS) + 13)
-_N_POOLS, _POOL_COLUMNS = 3, 5
-"""Voxels of 2, 4 and 8 m. They nest in the engine's cells, so no halo is needed."""
-N_COLUMNS = 48
-
 _COUNT, _SUPPORT, _DOUBTED = range(3)
-_LOGIT_GAIN, _LOGIT_LIMIT = 0.2, 11.0
+_LOGIT_LIMIT = 11.0
 _SUPPORT_STEPS = 256
 _FEWEST_EXAMPLES = 10
-# Where the catch-all has one in eight of a kind of point, it is at most even odds a mistake.
-_EVEN_CHANCE = np.log(np.float32(1 / 7))
 _PROBABILITIES = np.exp((np.arange(256) - 128 - s.FULL_SCALE) / s.STEPS_PER_NAT).astype(np.float32)
-
-
-class Tables(NamedTuple):
-    """A delivery's conventions, as kernels take them."""
-
-    label_of_code: NDArray[np.int16]
-    means: Floats
-    opposes: Floats
-    """Classes that a label does not stand for, and that the scheme has a label for."""
-    excuses: Floats
-    insists: NDArray[np.bool_]
-    right_labels: NDArray[np.int64]
-    """For each class, by the `FAR_HEIGHT` of a point, counted from its lowest value."""
-    fixed: Floats
-    """For each label and rival, the columns that depend on nothing else."""
-    examples: NDArray[np.int64]
-
-
-def tables_for(delivery: Delivery) -> Tables:
-    found, labels = delivery.conventions, delivery.labels
-    wholes = {**found.model.part_of, **labels.scheme.part_of}
-
-    def kinds(names: list[str]) -> NDArray[np.bool_]:
-        return np.equal.outer([n if n in KINDS else wholes.get(n, n) for n in names], KINDS)
-
-    fixed = np.zeros((*found.means.shape, N_COLUMNS), np.float32)
-    label_names = np.where(labels.catch_all, "other", labels.names).tolist()
-    fixed[..., _LABEL_KIND:_RIVAL_KIND] = kinds(label_names)[:, None]
-    fixed[..., _RIVAL_KIND:_MEANT] = kinds(found.model.class_names)
-    shares, right = np.where(found.insists, 0, found.shares), found.right_labels
-    fixed[..., _RIVALS_WITH_LABEL] = np.sqrt(shares)
-    fixed[..., _RIVALS_LABELLED_RIGHT] = found.shares[right, np.arange(len(right))]
-    fixed[found.insists, _RIVALS_LABELLED_RIGHT] = 1
-    fixed[..., _DISAGREEMENT] = np.log10(found.disagreement + 1e-3) + 1.5
-    fixed[..., _EXCUSED] = excuses = found.allows & ~found.means
-    opposes = ~found.means & (right >= 0)
-    means, opposes, excuses = np.array([found.means, opposes, excuses & opposes], np.float32)
-    examples, by_height = delivery.cross_fit.examples, np.full((len(right), 256), -1)
-    for k in np.flatnonzero(right >= 0):
-        by_height[k] = labels.of_code[delivery.suggested[right[k]].codes_at(s.FAR_HEIGHTS)]
-    return Tables(
-        labels.of_code, means, opposes, excuses, found.insists, by_height, fixed, examples
-    )
 
 
 class Evidence:
@@ -100,7 +27,7 @@ class Evidence:
         self, block: Block, sightings: s.Sightings, delivery: Delivery, tables: Tables
     ) -> None:
         self._cross_fit, self._tables = delivery.cross_fit, tables
-        self._pyramid = Pyramid(block.extent, METRE_BITS + 1, _N_POOLS, block.count() // 16 + 1)
+        self._pyramid = Pyramid(block.extent, METRE_BITS + 1, c.N_POOLS, block.count() // 16 + 1)
         for piece in block.pieces():
             self._pyramid.add(piece.cloud)
         levels, voxels = self._pyramid.finish(), []
@@ -115,33 +42,35 @@ class Evidence:
         for piece in block.pieces():
             own = sightings.codes.read(piece.runs), sightings.descriptions.read(piece.runs)
             _add_sums(self._pyramid.locate(piece.cloud), *own, tables, self._sums)
-        for finer, coarser in zip(levels, range(1, _N_POOLS), strict=False):
+        for finer, coarser in zip(levels, range(1, c.N_POOLS), strict=False):
             _add_up(finer.parent, self._sums[starts[coarser - 1] :], self._sums[starts[coarser] :])
 
     def on(
         self, cloud: Cloud, codes: NDArray[np.uint16], descriptions: NDArray[np.int8]
-    ) -> tuple[Floats, NDArray[np.int16], Floats]:
+    ) -> tuple[Floats, NDArray[np.int16], Floats, Floats]:
         """For points whose descriptions have their heights: each one's columns; its rival, or -1
-        if it is not assessed; and how many of the like points around it are doubted, as a share."""
+        if it is not assessed; how many of the like points around it are doubted, as a share; and
+        its entry in `Conventions.breaches`."""
         folds = s.folds(cloud)
         usual = self._cross_fit.logits(descriptions, folds)
         usual = np.exp(usual - _row_maxima(usual))
-        columns = np.empty((len(cloud), N_COLUMNS), np.float32)
+        columns = np.empty((len(cloud), c.N_COLUMNS), np.float32)
         rivals, crowding = np.empty(len(cloud), np.int16), np.empty(len(cloud), np.float32)
         odds = np.ones((4, len(cloud)), np.float32)
-        _weigh(codes, descriptions, folds, usual, self._tables, rivals, odds)
-        logits = np.log(odds).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT) * np.float32(_LOGIT_GAIN)
-        around = self._pyramid.locate(cloud), self._pools, self._sums
-        own = codes, descriptions, folds, rivals, logits
+        strict, around = (
+            np.zeros_like(folds),
+            (self._pyramid.locate(cloud), self._pools, self._sums),
+        )
+        _weigh(codes, descriptions, folds, usual, *around, self._tables, rivals, strict, odds)
+        logits = np.log(odds).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT) * np.float32(c.LOGIT_GAIN)
+        own = codes, descriptions, folds, rivals, strict, logits
         _fill(*own, *around, self._tables, columns, crowding)
-        return columns, rivals, crowding
-
-
-def ceilings(columns: Floats) -> Floats:
-    """The highest log-odds of being wrong. The more usual the catch-all is for such a point, the
-    less of it can be mistakes."""
-    usual = columns[:, USUAL] / np.float32(_LOGIT_GAIN)
-    return np.where(columns[:, _LABEL_KIND], _EVEN_CHANCE - usual, np.float32(np.inf))
+        return (
+            columns,
+            rivals,
+            crowding,
+            self._tables.breaches[self._tables.label_of_code.take(codes), rivals],
+        )
 
 
 @kernel
@@ -207,12 +136,17 @@ def _weigh(
     descriptions: NDArray[np.int8],
     folds: NDArray[np.uint8],
     usual: Floats,
+    voxels: NDArray[np.int32],
+    pools: NDArray[np.uint32],
+    sums: NDArray[np.int64],
     tables: Tables,
     rivals: NDArray[np.int16],
+    strict: NDArray[np.uint8],
     odds: Floats,
 ) -> None:
-    """Find each point's rival, and the odds behind the columns from `_MEANT` to `_RIVAL_USUAL`."""
-    label_of_code, means, opposes, excuses, insists, right_labels, _, examples = tables
+    """Find each point's rival, whether habits excuse nothing there, and the odds behind the
+    columns from `MEANT` to `RIVAL_USUAL`."""
+    label_of_code, means, opposes, excuses, patience, right_labels, _, examples, _ = tables
     for i in range(len(codes)):
         label, rival, best = label_of_code[codes[i]], -1, -128
         for k in range(means.shape[1] if label >= 0 else 0):
@@ -222,14 +156,20 @@ def _weigh(
         if rival < 0:
             continue
         meant, excused, opposed = _masses(descriptions, i, label, means, opposes, excuses)
-        odds[0, i], odds[1, i] = meant / (excused + opposed), (meant + excused) / opposed
-        right, others = right_labels[rival, descriptions[i, s.FAR_HEIGHT] + 128], np.float32(1e-9)
+        height, stretch, others = descriptions[i, s.FAR_HEIGHT] + 128, 0, np.float32(1e-9)
+        right = right_labels[rival, height]
+        if patience[label, rival, height] < np.inf and right < sums.shape[1]:
+            widest = pools[voxels[i], c.N_POOLS - 1]
+            stretch = 0 if sums[widest, right, _COUNT] else sums[widest, label, _DOUBTED]
+        strict[i] = stretch >= patience[label, rival, height]
+        odds[0, i] = meant / (excused + opposed)
+        odds[1, i] = odds[0, i] if strict[i] else (meant + excused) / opposed
         for k in range(usual.shape[1]):
             others += usual[i, k] * (k != label)
         own, proposed = usual[i, label], usual[i, right] if right < usual.shape[1] else 0
         odds[2, i], odds[3, i] = own / others + 1e-9, proposed / (others + own) + 1e-9
-        # Without examples the delivery's own model has no opinion; against the contract, no say.
-        if examples[folds[i], label] < _FEWEST_EXAMPLES or insists[label, rival]:
+        # Without examples the delivery's own model has no opinion.
+        if examples[folds[i], label] < _FEWEST_EXAMPLES or strict[i]:
             odds[2, i], odds[3, i] = odds[1, i], 1 / (1 + odds[1, i])
 
 
@@ -239,6 +179,7 @@ def _fill(
     descriptions: NDArray[np.int8],
     folds: NDArray[np.uint8],
     rivals: NDArray[np.int16],
+    strict: NDArray[np.uint8],
     logits: Floats,
     voxels: NDArray[np.int32],
     pools: NDArray[np.uint32],
@@ -256,16 +197,16 @@ def _fill(
             continue
         label, rival = np.uint32(label_of_code[codes[i]]), np.uint32(rivals[i])
         right = right_labels[rival, descriptions[i, s.FAR_HEIGHT] + 128]
-        for k in range(N_COLUMNS):
-            out[i, k] = fixed[label, rival, k]
+        for k in range(c.N_COLUMNS):
+            out[i, k] = fixed[strict[i], label, rival, k]
         for k in range(len(logits)):
-            out[i, _MEANT + k] = logits[k, i]
-        out[i, _EXAMPLES] = examples[folds[i], label]
-        out[i, _NEAR_HEIGHT] = descriptions[i, s.NEAR_HEIGHT] * unit
-        out[i, _FAR_HEIGHT] = descriptions[i, s.FAR_HEIGHT] * unit
-        out[i, _NOVELTY] = descriptions[i, s.NOVELTY] * unit
-        for level in range(_N_POOLS):
-            pool, at = pools[np.uint32(voxels[i]), level], _POOLS + level * _POOL_COLUMNS
+            out[i, c.MEANT + k] = logits[k, i]
+        out[i, c.EXAMPLES] = examples[folds[i], label]
+        out[i, c.NEAR_HEIGHT] = descriptions[i, s.NEAR_HEIGHT] * unit
+        out[i, c.FAR_HEIGHT] = descriptions[i, s.FAR_HEIGHT] * unit
+        out[i, c.NOVELTY] = descriptions[i, s.NOVELTY] * unit
+        for level in range(c.N_POOLS):
+            pool, at = pools[np.uint32(voxels[i]), level], c.POOLS + level * c.POOL_COLUMNS
             share, doubted = (
                 one / np.float32(sums[pool, label, _COUNT]),
                 sums[pool, label, _DOUBTED],
@@ -274,8 +215,8 @@ def _fill(
             suspects = np.float32(max(doubted, 1))
             out[i, at] = share
             out[i, at + 1] = np.float32(sums[pool, label, _SUPPORT]) * share
-            out[i, at + 1] *= np.float32(_LOGIT_GAIN / _SUPPORT_STEPS)
+            out[i, at + 1] *= np.float32(c.LOGIT_GAIN / _SUPPORT_STEPS)
             out[i, at + 2] = np.float32(doubted) * share
             out[i, at + 3] = suspects / (suspects + rivalling)
             out[i, at + 4] = rivalling / (rivalling + np.float32(3))
-        crowding[i] = out[i, _POOLS + 3]
+        crowding[i] = out[i, c.POOLS + 3]

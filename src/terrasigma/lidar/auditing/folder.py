@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
@@ -36,7 +37,7 @@ _FORMAT = Format(
         "CREATE TABLE tiles (json TEXT NOT NULL)",
         "CREATE TABLE findings (rank INTEGER PRIMARY KEY, json TEXT NOT NULL, rows BLOB NOT NULL)",
         """CREATE TABLE guides (
-            tile TEXT PRIMARY KEY,
+            tile BLOB PRIMARY KEY,
             span_points INTEGER NOT NULL,
             cell_x REAL NOT NULL,
             cell_y REAL NOT NULL,
@@ -97,7 +98,9 @@ class Audit:
 
     def guide(self, tile: AuditedTile) -> Guide:
         with transaction(path := self.folder / INDEX, _FORMAT) as database:
-            stored = database.execute("SELECT * FROM guides WHERE tile = ?", [tile.name]).fetchone()
+            stored = database.execute(
+                "SELECT * FROM guides WHERE tile = ?", [os.fsencode(tile.name)]
+            ).fetchone()
         if not stored:
             raise InputError(f"{path} has no guide to {tile.name}; run `audit --overwrite` again")
         return Guide(*stored[1:])
@@ -157,7 +160,9 @@ def open_audit(folder: str | Path) -> Audit:
 def add_guide(path: Path, name: str, guide: Guide) -> None:
     """To an index in the making, so that the guides to a delivery need not wait in memory."""
     with transaction(path, _FORMAT, write=True) as database:
-        database.execute("INSERT INTO guides VALUES (?, ?, ?, ?, ?, ?)", [name, *astuple(guide)])
+        database.execute(
+            "INSERT INTO guides VALUES (?, ?, ?, ?, ?, ?)", [os.fsencode(name), *astuple(guide)]
+        )
 
 
 def write_index(

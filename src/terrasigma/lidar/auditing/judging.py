@@ -11,8 +11,9 @@ from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.scratch import Column
+from terrasigma.lidar.auditing.columns import EVIDENCE_SET, bounded, tables_for
 from terrasigma.lidar.auditing.delivery import Delivery
-from terrasigma.lidar.auditing.evidence import EVIDENCE_SET, Evidence, ceilings, tables_for
+from terrasigma.lidar.auditing.evidence import Evidence
 from terrasigma.lidar.auditing.folder import SUSPECT_FROM
 from terrasigma.lidar.auditing.sightings import Sightings, add_heights
 from terrasigma.lidar.blocks import Block, Chunk
@@ -91,8 +92,8 @@ class Judgement:
                 rows = slice(first, min(first + _BATCH, stop))
                 cloud, codes, descriptions, heights, out = (column[rows] for column in columns)
                 add_heights(heights, descriptions)
-                facts, rivals, crowding = evidence.on(cloud, codes, descriptions)
-                _pack(np.minimum(self._judge(facts)[:, 0], ceilings(facts)), rivals, crowding, out)
+                facts, rivals, crowding, breaches = evidence.on(cloud, codes, descriptions)
+                _pack(bounded(self._judge(facts)[:, 0], facts, breaches), rivals, crowding, out)
 
         for piece in block.pieces():
             stored = sightings.codes, sightings.descriptions, sightings.heights

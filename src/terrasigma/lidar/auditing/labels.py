@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.schemes import CATCH_ALL, N_CODES, OVERLAP, PointClass, Scheme
+from terrasigma.lidar.schemes import CATCH_ALLS, N_CODES, OVERLAP, PointClass, Scheme
 
 NO_CODE = N_CODES
 """Stands in for the code of a point that is not to be assessed."""
@@ -46,7 +46,7 @@ class Labels:
 
 def is_catch_all(scheme: Scheme, code: int) -> bool:
     partial = scheme.partial.get(code)
-    return scheme.class_name(code) == CATCH_ALL or bool(partial and partial.negated)
+    return scheme.class_name(code) in CATCH_ALLS or bool(partial and partial.negated)
 
 
 def left_aside(scheme: Scheme) -> dict[int, str]:

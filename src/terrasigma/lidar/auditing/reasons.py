@@ -20,7 +20,8 @@ _LOOKS = {"other": "a vehicle or other object"}
 
 
 def gravity(delivered: str, looks: str, required: Collection[str]) -> float:
-    pair = {delivered, looks}
+    # A good point that was marked as noise spikes nothing.
+    pair = {delivered, looks} - ({delivered} & {"noise"})
     base = _CLUTTER_GRAVITY if pair == _CLUTTER else max(_GRAVITY.get(name, 1) for name in pair)
     return base * (_REQUIRED_GRAVITY if pair.intersection(required) else 1)
 

@@ -1,6 +1,6 @@
 """Audit every tile of a delivery, once a few of them have taught its conventions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
 from terrasigma.io.las import Tile
 from terrasigma.io.units import Units
+from terrasigma.lidar.acceptance.contract import Contract
 from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.auditing.folder import copy_name
 from terrasigma.lidar.auditing.judging import load_judge
@@ -30,7 +31,7 @@ _TEACHING_TILES, _TEACHING_POINTS = 16, 40_000_000
 class Run:
     scheme: Scheme
     model: Model
-    required: Collection[str]
+    contract: Contract | None
     folder: Path
     workers: Workers
     progress: Progress
@@ -39,6 +40,7 @@ class Run:
         judge, tiles = load_judge(), sorted(tiles, key=lambda pair: pair[0].path.name)
         sizes = np.array([tile.point_count for tile, _ in tiles])
         counts = np.zeros((len(tiles), N_CODES), np.int64)
+        ignored = sorted(self.contract.ignored) if self.contract else []
         teachers = list(range(len(tiles)))
         if len(tiles) > _TEACHING_TILES or (len(tiles) > 1 and sizes.sum() > _TEACHING_POINTS):
             for k, (tile, _) in enumerate(tiles):
@@ -52,17 +54,22 @@ class Run:
         with ExitStack() as scratch:
 
             def read(k: int) -> TileAudit:
-                opened = TileAudit(*tiles[k], self.scheme, self.model, self.folder)
+                opened = TileAudit(*tiles[k], self.scheme, ignored, self.model, self.folder)
                 counts[k] = scratch.enter_context(opened).read(self.workers, self.progress)
                 return opened
 
             waiting = {k: read(k) for k in teachers}
+            counts[:, ignored] = 0
             self._check_classified(counts.sum(axis=0), [tile for tile, _ in tiles])
             sightings = [opened.sightings for opened in waiting.values()]
             for each in sightings:
                 each.look(self.workers, self.progress)
+            labels = Labels.of(self.scheme, counts.sum(axis=0))
+            required = (
+                self.contract.required_of(labels.names[: labels.n_used]) if self.contract else ()
+            )
             delivery = Delivery.learn(
-                self.scheme, self.required, counts[teachers + others], sightings, self.workers
+                self.scheme, required, counts[teachers + others], sightings, self.workers
             )
             for done, k in enumerate(teachers + others, 1):
                 with waiting.get(k) or read(k) as opened:
@@ -75,7 +82,6 @@ class Run:
                         path,
                         delivery,
                         judge,
-                        self.required,
                         least_drawn,
                         self.workers,
                         self.progress,
@@ -85,13 +91,16 @@ class Run:
         return delivery
 
     def _check_classified(self, counts: NDArray[np.int64], tiles: Sequence[Tile]) -> None:
-        if not Labels.of(self.scheme, counts).n_used:
+        labels = Labels.of(self.scheme, counts)
+        # A contract can make an error of every point that is left in the catch-all.
+        is_demanded = labels.n_used and self.contract and self.contract.required
+        if labels.catch_all[: labels.n_used].all() and not is_demanded:
             what = tiles[0].path if len(tiles) == 1 else "the delivery"
             codes = ", ".join(map(str, np.flatnonzero(counts)))
             held = (
-                f"only the codes {codes}, which are no class of the scheme"
+                f"only the codes {codes}, which name no class in the scheme"
                 if codes
-                else "no points"
+                else "no points that are not withheld"
             )
             raise InputError(
                 f"{what} has {held}, so there is nothing to audit; "

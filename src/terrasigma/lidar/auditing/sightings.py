@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ class Sightings(ExitStack):
         self.codes = self.enter_context(Column(np.uint16, scratch_folder))
         self.descriptions = self.enter_context(Column((np.int8, width), scratch_folder))
         self.heights = self.enter_context(Column(np.float32, scratch_folder))
-        """Above the ground on which the delivery and the model agree; NaN if none is near."""
+        """Above the ground on which the delivery and the model agree, or else above the model's."""
         # The likeliest class; plus the number of classes, where the model is not sure of it.
         self._guesses = self.enter_context(Column(np.uint16, scratch_folder))
         self.familiarity = Familiarity()
@@ -135,15 +136,25 @@ class Sightings(ExitStack):
         looks_ground = np.tile(np.isin(self.model.class_names, heights.GROUND_CLASSES), 2)
         # A model that knows no ground cannot disagree.
         looks_ground |= not looks_ground.any()
-        surface = GroundSurface(block.extent)
-        for piece in block.pieces(heights.HALO_METRES):
-            agreed = is_ground.take(self.codes.read(piece.runs))
-            surface.add(piece.cloud, agreed & looks_ground.take(self._guesses.read(piece.runs)))
+
+        @cache
+        def surface(agreed: bool) -> GroundSurface:
+            made = GroundSurface(block.extent)
+            for piece in block.pieces(heights.HALO_METRES):
+                chosen = looks_ground.take(self._guesses.read(piece.runs))
+                made.add(
+                    piece.cloud,
+                    chosen & is_ground.take(self.codes.read(piece.runs)) if agreed else chosen,
+                )
+            return made
+
         counts, samples = np.zeros((NO_CODE + 1, len(looks_ground)), np.int64), []
         corner = np.rint(block.corner * TICKS_PER_METRE).astype(np.int64)
         for piece in block.pieces():
             codes, guesses = self.codes.read(piece.runs), self._guesses.read(piece.runs)
-            height = surface.heights(piece.cloud, np.ones(len(codes), bool))
+            height = surface(True).heights(piece.cloud, np.ones(len(codes), bool))
+            if (lost := np.isnan(height)).any():
+                height[lost] = surface(False).heights(piece.cloud, lost)[lost]
             self.heights.write(piece.runs, height)
             rows, lots = _count_and_draw(piece.cloud, corner, codes, guesses, limits, counts)
             described = self.descriptions.read(piece.runs)[rows]

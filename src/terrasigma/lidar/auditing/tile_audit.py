@@ -56,13 +56,20 @@ class TileAudit(ExitStack):
     """`read`; then `sightings` must `look` and `measure`; then `write`."""
 
     def __init__(
-        self, tile: Tile, units: Units, scheme: Scheme, model: Model, scratch: Path
+        self,
+        tile: Tile,
+        units: Units,
+        scheme: Scheme,
+        ignored: Collection[int],
+        model: Model,
+        scratch: Path,
     ) -> None:
         super().__init__()
         self._tile, self._units = tile, units
         self._staged = self.enter_context(StagedTile(tile, units, scratch))
         self.sightings = self.enter_context(Sightings(model, scratch))
         self._measured = ~np.isin(np.arange(N_CODES), [*scheme.synthetic])
+        self._ignored = np.isin(np.arange(N_CODES), [*ignored])
         self._catch_all = np.array([is_catch_all(scheme, code) for code in range(N_CODES)])
 
     def read(self, workers: Workers, progress: Progress) -> NDArray[np.int64]:
@@ -73,7 +80,7 @@ class TileAudit(ExitStack):
             usable, codes = measured.usable & self._measured.take(measured.codes), measured.codes
             chunk = self.sightings.grid.add(measured.xyz, measured.tags, usable)
             # Vendors flag the overlap so that they may leave it unclassified.
-            spare = points.overlap & self._catch_all.take(codes)
+            spare = (points.overlap & self._catch_all.take(codes)) | self._ignored.take(codes)
             self.sightings.set_codes(chunk, np.where(spare, np.uint16(NO_CODE), codes))
             counts.append(count_codes(points))
             return chunk
@@ -86,7 +93,6 @@ class TileAudit(ExitStack):
         path: Path,
         delivery: Delivery,
         judge: Perceptron,
-        required: Collection[str],
         least_drawn: float,
         workers: Workers,
         progress: Progress,
@@ -114,7 +120,7 @@ class TileAudit(ExitStack):
         found, excerpts = [], []
         if parts:
             suspects = Suspects.joined(parts)
-            found = find(suspects, path.name, self._units, delivery.conventions, required)
+            found = find(suspects, path.name, self._units, delivery.conventions, delivery.required)
             places = [suspects.rows.searchsorted(rows) for _, rows in found]
             in_findings = suspects.codes[np.concatenate([np.empty(0, int), *places])]
             totals[IN_FINDINGS] = np.bincount(in_findings, minlength=N_CODES)
