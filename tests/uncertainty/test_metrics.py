@@ -36,7 +36,8 @@ def test_binary_scores_match_scikit_learn(outcomes):
     assert_allclose(u.error_auroc(*outcomes), metrics.roc_auc_score(correct, confidence))
     table = u.reliability(*outcomes)
     assert_allclose(
-        (table.accuracy, table.confidence), calibration_curve(correct, confidence, n_bins=15)
+        (table.accuracy, table.confidence),
+        calibration_curve(correct, confidence, n_bins=15, strategy="uniform"),
     )
 
 

@@ -52,7 +52,7 @@ def _draw_spinning_scanner(rng: np.random.Generator) -> Sensor:
         beam=draw_narrow_beam(rng, 1),
         range_noise=rng.uniform(0.008, 0.028),
         misalignment=log_uniform(rng, 0.01, 0.06),
-        reach=rng.choice([50, 80, 80, 80, 120]),
+        reach=int(rng.choice([50, 80, 80, 80, 120])),
         ground_reach=log_uniform(rng, 25, 70),
         dropout=log_uniform(rng, 0.01, 0.3),
         reflections=sometimes(rng, 0.8, 1, 15),

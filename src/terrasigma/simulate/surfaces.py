@@ -12,7 +12,7 @@ _WAVE_TRAINS = 4
 
 def draw_water(rng: np.random.Generator) -> Water:
     """From a calm canal that answers one pulse in hundreds to a turbid river that answers all."""
-    low, high = rng.choice([(0.002, 0.03), (0.03, 0.4), (0.4, 1.2)], p=[0.3, 0.45, 0.25])
+    low, high = [(0.002, 0.03), (0.03, 0.4), (0.4, 1.2)][rng.choice(3, p=[0.3, 0.45, 0.25])]
     return Water(
         diffuse=log_uniform(rng, low, high),
         glint=sometimes(rng, 0.75, 0.2, 2),

@@ -80,7 +80,7 @@ def _wanted(limit: Limit, contract: Contract, rules: Rules, strata: Strata) -> N
     can_be_bad, can_be_good = _sizes(limit, rules, strata)
     if not can_be_bad.any():
         return np.zeros(len(strata.keys))
-    n_suspects, n_good = can_be_bad.sum(), max(can_be_good.sum(), 1)
+    n_suspects, n_good = int(can_be_bad.sum()), max(int(can_be_good.sum()), 1)
     risks = strata.expected_errors / strata.sizes
     if limit.kind == OMISSION:
         suggested = rules.code_names[suggested_codes(strata.keys)]

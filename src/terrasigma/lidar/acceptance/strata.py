@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from terrasigma.lidar.schemes import N_CODES
 
@@ -37,7 +37,7 @@ class Strata:
         return cls._summed(*map(np.concatenate, columns))
 
     @classmethod
-    def _summed(cls, keys: NDArray[np.int64], sizes: ArrayLike | None, errors: ArrayLike) -> Self:
+    def _summed(cls, keys: NDArray[np.int64], sizes: NDArray | None, errors: NDArray) -> Self:
         counts = np.bincount(keys, sizes).astype(np.int64)
         used = np.flatnonzero(counts)
         return cls(used, counts[used], np.bincount(keys, errors)[used].astype(float))

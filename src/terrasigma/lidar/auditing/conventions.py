@@ -116,7 +116,7 @@ class Conventions:
     @property
     def disagreement(self) -> float:
         """Of the points that the model is sure of, those whose label does not allow its class."""
-        return float(self.counts[~self.allows].sum() / max(self.counts.sum(), 1))
+        return float(self.counts[~self.allows].sum() / max(int(self.counts.sum()), 1))
 
     def sentences(self) -> Iterator[str]:
         shares = self.shares

@@ -128,7 +128,7 @@ def _arranged(xyz: NDArray, groups: NDArray) -> tuple[NDArray, NDArray, Footprin
     return order, starts, Footprints.of(xyz[order, :2], starts)
 
 
-def _commonest(groups: NDArray[np.int64], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _commonest(groups: NDArray[np.int64], codes: NDArray[np.uint8]) -> NDArray[np.intp]:
     used = np.flatnonzero(np.bincount(codes))
     votes = np.bincount(
         groups * len(used) + used.searchsorted(codes), None, (groups[-1] + 1) * len(used)

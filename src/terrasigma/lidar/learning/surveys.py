@@ -134,7 +134,7 @@ class SurveySet(ExitStack):
             counts, anchors = zip(
                 *survey.grid.map(operation, heights.HALO_METRES, SERIAL), strict=True
             )
-            survey.counts, survey.anchors = np.sum(counts, axis=0), np.concatenate(anchors)
+            survey.counts, survey.anchors = np.sum(counts, 0, np.int64), np.concatenate(anchors)
 
     def squares(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         """A number for the square that holds each position. Held-out ones are multiples of the
