@@ -66,7 +66,7 @@ def evidence_rows(model: Model, points: Measured, rng: np.random.Generator) -> I
             [piece] = block.pieces()
             descriptions = sightings.descriptions.read(piece.runs)
             add_heights(sightings.heights.read(piece.runs), descriptions)
-            facts, rivals, *_ = evidence.on(
+            facts, rivals, _ = evidence.on(
                 piece.cloud, sightings.codes.read(piece.runs), descriptions
             )
             wrong = delivered.wrong[sightings.grid.places(chunk)]

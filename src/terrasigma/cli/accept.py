@@ -17,7 +17,7 @@ EXIT_CODES = {"accept": 0, "reject": 3, "inconclusive": 4}
 
 
 def accept(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")],
+    folder: options.AuditFolder,
     contract: Annotated[
         Path | None,
         typer.Option(

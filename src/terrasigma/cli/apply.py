@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def apply(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")],
+    folder: options.AuditFolder,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the corrected tiles.")
     ],

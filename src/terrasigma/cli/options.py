@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
@@ -16,6 +17,7 @@ Units = Annotated[
     str | None,
     typer.Option(help="Override the file's units: m, ft, us-ft, deg, or a pair such as m,us-ft."),
 ]
+AuditFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")]
 Model = Annotated[str, typer.Option(help="A model from `train`.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Threads to use. Default: every core.")]
 SCHEME_HELP = (

@@ -1,6 +1,5 @@
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def review(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")],
+    folder: options.AuditFolder,
     sample: Annotated[
         bool, typer.Option("--sample", help="Open the blind sample that `accept` drew.")
     ] = False,

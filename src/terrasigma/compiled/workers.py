@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from terrasigma.errors import InputError
 
@@ -61,6 +61,15 @@ class Workers:
             return
         cuts = [start + (stop - start) * part // n_parts for part in range(n_parts + 1)]
         self.map(lambda first, last: work(first, last, *arguments), cuts, cuts[1:])
+
+    def over_batches(self, work: Callable[..., object], size: int, *columns: Any) -> None:
+        """Call `work` on the same rows of each of `columns`, at most `size` rows at a time."""
+
+        def in_batches(start: int, stop: int) -> None:
+            for first in range(start, stop, size):
+                work(*(column[first : min(first + size, stop)] for column in columns))
+
+        self.over_rows(in_batches, 0, len(columns[0]))
 
 
 SERIAL = Workers(1)

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from terrasigma.errors import InputError, OutputError
 
+TIME = "time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))"
+"""The column for when a row was added, in UTC."""
 _WAIT_SECONDS = 30
 
 

@@ -114,15 +114,15 @@ def audit(
             page = render_audit(facts, findings, summary.excerpts())
             (staging / layout.REPORT).write_text(page, encoding="utf-8")
 
-    points = sum(code.points for code in facts.codes)
+    overall = facts.overall
     return AuditResult(
         folder,
         folder / layout.REPORT,
         folder / layout.FINDINGS,
-        points,
-        points - sum(code.assessed for code in facts.codes),
-        sum(code.expected_errors for code in facts.codes),
-        sum(code.in_findings for code in facts.codes),
+        overall.points,
+        overall.points - overall.assessed,
+        overall.expected_errors,
+        overall.in_findings,
         len(findings),
         findings[:_WORST],
         facts.tiles,

@@ -97,6 +97,8 @@ def _accept_by_truth(index: Path, tile: str, truth: NDArray[np.uint8], page: Pat
             shutil.copy(path, copy)
         opened, result = open_audit(copy), accept(copy, seed=_SEED)
         for _ in range(_MOST_ROUNDS):
+            if not result.waiting:
+                break
             for point in waiting_points(opened):
                 name = opened.settings.scheme.class_name(truth[point.row])
                 judge(opened, point, name, "the simulator's truth")

@@ -113,12 +113,10 @@ class Labelling(ExitStack):
         predict = self.model.learner.predictor(block, workers)
         votes, doubtful = cleanup.Votes(len(self.model.classes)), cleanup.DOUBTFUL_BELOW * _STEPS
 
-        def label(start: int, stop: int, cloud: NDArray, voxels: NDArray, *out: NDArray) -> None:
-            for first in range(start, stop, _BATCH):
-                rows = slice(first, min(first + _BATCH, stop))
-                scores, found = self._answer(predict, cloud[rows])
-                voxels[rows] = scores.voxels
-                self._fill([column[rows] for column in out], scores, found)
+        def label(cloud: NDArray, voxels: NDArray, *out: NDArray) -> None:
+            scores, found = self._answer(predict, cloud)
+            voxels[:] = scores.voxels
+            self._fill(list(out), scores, found)
 
         for piece in block.pieces():
             count = len(piece.cloud)
@@ -126,7 +124,7 @@ class Labelling(ExitStack):
                 [column.blank(count) for column in self._columns],
                 np.empty(count, np.int32),
             )
-            workers.over_rows(label, 0, count, piece.cloud, voxels, *out)
+            workers.over_batches(label, _BATCH, piece.cloud, voxels, *out)
             for column, values in zip(self._columns, out, strict=True):
                 column.write(piece.runs, values)
             if self.model.cleanup:

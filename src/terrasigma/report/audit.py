@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from terrasigma.report import colours, page
-from terrasigma.report.audit_facts import AuditFacts, CodeSummary, Excerpt
+from terrasigma.report.audit_facts import AuditFacts, Excerpt
 from terrasigma.report.finding import Finding
 from terrasigma.report.finding_views import RIM_COLOUR, draw_views
 from terrasigma.report.findings_map import draw_map
@@ -18,14 +18,7 @@ def render_audit(
     facts: AuditFacts, findings: Sequence[Finding], excerpts: Sequence[Excerpt]
 ) -> str:
     """One self-contained HTML page. `findings` are by rank, and `excerpts` show the first."""
-    overall = CodeSummary(
-        -1,
-        "All classes",
-        sum(code.points for code in facts.codes),
-        sum(code.assessed for code in facts.codes),
-        sum(code.expected_errors for code in facts.codes),
-        sum(code.in_findings for code in facts.codes),
-    )
+    overall = facts.overall
     error_share = overall.expected_errors / overall.assessed if overall.assessed else math.nan
     names = {code.code: code.name for code in facts.codes}
     palette = colours.class_colours(names)

@@ -53,6 +53,17 @@ class AuditFacts:
     notes: tuple[str, ...]
     version: str
 
+    @property
+    def overall(self) -> CodeSummary:
+        return CodeSummary(
+            -1,
+            "All classes",
+            sum(code.points for code in self.codes),
+            sum(code.assessed for code in self.codes),
+            sum(code.expected_errors for code in self.codes),
+            sum(code.in_findings for code in self.codes),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Excerpt:

@@ -1,12 +1,11 @@
 """A small hill-shaded picture of a tile, to find one's way by. It shows no class."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.report.images import hillshade, png
+from terrasigma.report.images import hillshade, png_bytes
 
 _MAX_SIDE, _POINTS_PER_PIXEL, _COLOUR = 320, 6, "#d5d9dc"
 
@@ -27,10 +26,9 @@ class Backdrop:
         )
         np.maximum.at(self._top, row * self._side + column, z[inside])
 
-    @cached_property
-    def picture(self) -> str:
-        """A PNG data URI that covers the bounds. Add no points after using it."""
+    def png(self) -> bytes:
+        """It covers the bounds."""
         top = self._top.reshape(self._side, self._side)
         seen = np.isfinite(top)
         light = hillshade(np.where(seen, top, np.nan), cell=1.5)
-        return png(np.zeros(top.shape, np.uint8), [_COLOUR], seen, light, relief=0.4)
+        return png_bytes(np.zeros(top.shape, np.uint8), [_COLOUR], seen, light, relief=0.4)

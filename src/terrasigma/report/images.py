@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -10,13 +11,13 @@ from PIL import Image, ImageColor
 TRANSPARENT = 255
 
 
-def png(
+def png_bytes(
     index: np.ndarray,
     colours: Sequence[str],
     visible: np.ndarray,
     light: np.ndarray | None = None,
     relief: float = 0.0,
-) -> str:
+) -> bytes:
     """Paint `colours[index]`, brightened or darkened by up to `relief` as `light` runs -1 to 1.
 
     A palette image is a third of the size of an RGB one, and several times as quick to pack.
@@ -35,7 +36,16 @@ def png(
     image.putpalette(palette.astype(np.uint8).tobytes().ljust(3 * 256, b"\xff"))
     packed = io.BytesIO()
     image.save(packed, "PNG", transparency=TRANSPARENT, compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode()
+    return packed.getvalue()
+
+
+def data_uri(packed: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(packed).decode()
+
+
+def png(*picture: Any, **options: Any) -> str:
+    """`png_bytes`, for a page."""
+    return data_uri(png_bytes(*picture, **options))
 
 
 def hillshade(height: np.ndarray, cell: float) -> np.ndarray:

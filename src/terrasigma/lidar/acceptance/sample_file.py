@@ -15,19 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
-from terrasigma.io.database import Format, transaction
+from terrasigma.io.database import TIME, Format, transaction
 from terrasigma.lidar.auditing.folder import Audit
 
 SAMPLE = "sample.sqlite"
 
-_TIME = "time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))"
 _FORMAT = Format(
     "a blind sample",
     int.from_bytes(b"tsSa"),
     1,
     (
         f"""CREATE TABLE rounds (
-            id INTEGER PRIMARY KEY, {_TIME},
+            id INTEGER PRIMARY KEY, {TIME},
             delivery_sha256 TEXT NOT NULL,
             number INTEGER NOT NULL,
             seed TEXT NOT NULL,
@@ -49,16 +48,16 @@ _FORMAT = Format(
             row INTEGER NOT NULL
         )""",
         f"""CREATE TABLE judgements (
-            id INTEGER PRIMARY KEY, {_TIME},
+            id INTEGER PRIMARY KEY, {TIME},
             reviewer TEXT NOT NULL,
             tile_sha256 TEXT NOT NULL,
             row INTEGER NOT NULL,
             class TEXT,
             choices TEXT NOT NULL
         )""",
-        f"CREATE TABLE undone (judgement INTEGER PRIMARY KEY REFERENCES judgements, {_TIME})",
+        f"CREATE TABLE undone (judgement INTEGER PRIMARY KEY REFERENCES judgements, {TIME})",
         f"""CREATE TABLE looks (
-            id INTEGER PRIMARY KEY, {_TIME},
+            id INTEGER PRIMARY KEY, {TIME},
             delivery_sha256 TEXT NOT NULL,
             contract TEXT NOT NULL,
             judged INTEGER NOT NULL,

@@ -36,6 +36,8 @@ _LABEL_KIND, _RIVAL_KIND = 0, len(KINDS)
 ) = range(2 * len(KINDS), 2 * len(KINDS) + 13)
 N_POOLS, POOL_COLUMNS = 3, 5
 """Voxels of 2, 4 and 8 m. They nest in the engine's cells, so no halo is needed."""
+CROWDING = POOLS + 3
+"""Of the like points in the 2 m voxel, the share that is doubted."""
 N_COLUMNS = 48
 
 LOGIT_GAIN = 0.2

@@ -47,30 +47,22 @@ class Evidence:
 
     def on(
         self, cloud: Cloud, codes: NDArray[np.uint16], descriptions: NDArray[np.int8]
-    ) -> tuple[Floats, NDArray[np.int16], Floats, Floats]:
+    ) -> tuple[Floats, NDArray[np.int16], Floats]:
         """For points whose descriptions have their heights: each one's columns; its rival, or -1
-        if it is not assessed; how many of the like points around it are doubted, as a share; and
-        its entry in `Conventions.breaches`."""
+        if it is not assessed; and its entry in `Conventions.breaches`."""
         folds = s.folds(cloud)
         usual = self._cross_fit.logits(descriptions, folds)
         usual = np.exp(usual - _row_maxima(usual))
         columns = np.empty((len(cloud), c.N_COLUMNS), np.float32)
-        rivals, crowding = np.empty(len(cloud), np.int16), np.empty(len(cloud), np.float32)
+        rivals, strict = np.empty(len(cloud), np.int16), np.zeros_like(folds)
         odds = np.ones((4, len(cloud)), np.float32)
-        strict, around = (
-            np.zeros_like(folds),
-            (self._pyramid.locate(cloud), self._pools, self._sums),
-        )
+        around = self._pyramid.locate(cloud), self._pools, self._sums
         _weigh(codes, descriptions, folds, usual, *around, self._tables, rivals, strict, odds)
         logits = np.log(odds).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT) * np.float32(c.LOGIT_GAIN)
         own = codes, descriptions, folds, rivals, strict, logits
-        _fill(*own, *around, self._tables, columns, crowding)
-        return (
-            columns,
-            rivals,
-            crowding,
-            self._tables.breaches[self._tables.label_of_code.take(codes), rivals],
-        )
+        _fill(*own, *around, self._tables, columns)
+        labels = self._tables.label_of_code.take(codes)
+        return columns, rivals, self._tables.breaches[labels, rivals]
 
 
 @kernel
@@ -186,14 +178,13 @@ def _fill(
     sums: NDArray[np.int64],
     tables: Tables,
     out: Floats,
-    crowding: Floats,
 ) -> None:
     label_of_code, right_labels, fixed = tables.label_of_code, tables.right_labels, tables.fixed
     examples = (tables.examples / (tables.examples + 300)).astype(np.float32)
     one, unit = np.float32(1), np.float32(1 / s.FULL_SCALE)
     for i in range(len(codes)):
         if rivals[i] < 0:
-            out[i], crowding[i] = 0, 0
+            out[i] = 0
             continue
         label, rival = np.uint32(label_of_code[codes[i]]), np.uint32(rivals[i])
         right = right_labels[rival, descriptions[i, s.FAR_HEIGHT] + 128]
@@ -219,4 +210,3 @@ def _fill(
             out[i, at + 2] = np.float32(doubted) * share
             out[i, at + 3] = suspects / (suspects + rivalling)
             out[i, at + 4] = rivalling / (rivalling + np.float32(3))
-        crowding[i] = out[i, c.POOLS + 3]

@@ -4,7 +4,6 @@ Each span of rows has a bit for every cell. Cells are anchored to the file's coo
 numbers wrap around, so neither stray points nor their order can make a guide large.
 """
 
-import base64
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,13 +15,13 @@ from terrasigma.compiled import kernel
 from terrasigma.io.las import Points, Tile
 from terrasigma.io.units import Units
 from terrasigma.report.backdrop import Backdrop
+from terrasigma.report.images import data_uri
 
 SPAN_POINTS = 50_000
 """As in a chunk of the LAZ that we write, which is the least that can be decoded."""
 CELL_METRES = 8
 _WRAP = 256
 _PICTURE_POINTS = 200_000
-_PNG_URI = "data:image/png;base64,"
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Guide:
 
     @property
     def picture(self) -> str:
-        return _PNG_URI + base64.b64encode(self.png).decode()
+        return data_uri(self.png)
 
     def spans_at(self, xy: NDArray[np.float64]) -> NDArray[np.intp]:
         """Those that have a point in the cell of any of these positions, and perhaps others."""
@@ -75,7 +74,7 @@ class GuideMaker:
         self._done += len(points)
 
     def guide(self) -> Guide:
-        png = base64.b64decode(self._backdrop.picture.removeprefix(_PNG_URI))
+        png = self._backdrop.png()
         cell_x, cell_y = self._sides.tolist()
         return Guide(SPAN_POINTS, cell_x, cell_y, zlib.compress(self._bits.data), png)
 

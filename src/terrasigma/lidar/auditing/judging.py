@@ -11,7 +11,7 @@ from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.scratch import Column
-from terrasigma.lidar.auditing.columns import EVIDENCE_SET, bounded, tables_for
+from terrasigma.lidar.auditing.columns import CROWDING, EVIDENCE_SET, bounded, tables_for
 from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.auditing.evidence import Evidence
 from terrasigma.lidar.auditing.folder import SUSPECT_FROM
@@ -87,19 +87,19 @@ class Judgement:
         sightings, delivery = self._sightings, self._delivery
         evidence = Evidence(block, sightings, delivery, self._tables)
 
-        def judge(start: int, stop: int, *columns: NDArray) -> None:
-            for first in range(start, stop, _BATCH):
-                rows = slice(first, min(first + _BATCH, stop))
-                cloud, codes, descriptions, heights, out = (column[rows] for column in columns)
-                add_heights(heights, descriptions)
-                facts, rivals, crowding, breaches = evidence.on(cloud, codes, descriptions)
-                _pack(bounded(self._judge(facts)[:, 0], facts, breaches), rivals, crowding, out)
+        def judge(
+            cloud: NDArray, codes: NDArray, descriptions: NDArray, heights: NDArray, out: NDArray
+        ) -> None:
+            add_heights(heights, descriptions)
+            facts, rivals, breaches = evidence.on(cloud, codes, descriptions)
+            logits = bounded(self._judge(facts)[:, 0], facts, breaches)
+            _pack(logits, rivals, facts[:, CROWDING], out)
 
         for piece in block.pieces():
             stored = sightings.codes, sightings.descriptions, sightings.heights
             codes, descriptions, heights = (column.read(piece.runs) for column in stored)
             out = self._results.blank(len(codes))
-            workers.over_rows(judge, 0, len(codes), piece.cloud, codes, descriptions, heights, out)
+            workers.over_batches(judge, _BATCH, piece.cloud, codes, descriptions, heights, out)
             rows = np.flatnonzero(
                 out[:, _SCORE] - np.uint8(_FIRST_SUSPECT) < _NOT_ASSESSED - _FIRST_SUSPECT
             )

@@ -17,8 +17,7 @@ class Labels:
     scheme: Scheme
     classes: tuple[PointClass, ...]
     """One for each label. Those that the delivery uses come first."""
-    points: NDArray[np.int64]
-    """How many the delivery has of each label that it uses."""
+    n_used: int
     of_code: NDArray[np.int16]
     """-1 where a code is not assessed."""
 
@@ -28,8 +27,8 @@ class Labels:
         of_code = np.full(NO_CODE + 1, -1, np.int16)
         for k, point_class in enumerate(classes):
             of_code[[*point_class.codes]] = k
-        points = np.array([code_counts[[*c.codes]].sum() for c in classes])
-        return cls(scheme, tuple(classes), points[points > 0], of_code)
+        n_used = sum(bool(code_counts[[*c.codes]].any()) for c in classes)
+        return cls(scheme, tuple(classes), n_used, of_code)
 
     @property
     def names(self) -> list[str]:
@@ -38,10 +37,6 @@ class Labels:
     @property
     def catch_all(self) -> NDArray[np.bool_]:
         return np.array([is_catch_all(self.scheme, c.codes[0]) for c in self.classes])
-
-    @property
-    def n_used(self) -> int:
-        return len(self.points)
 
 
 def is_catch_all(scheme: Scheme, code: int) -> bool:

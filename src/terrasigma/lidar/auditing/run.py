@@ -53,12 +53,12 @@ class Run:
 
         with ExitStack() as scratch:
 
-            def read(k: int) -> TileAudit:
-                opened = TileAudit(*tiles[k], self.scheme, ignored, self.model, self.folder)
-                counts[k] = scratch.enter_context(opened).read(self.workers, self.progress)
-                return opened
+            def staged(k: int) -> TileAudit:
+                return TileAudit(*tiles[k], self.scheme, ignored, self.model, self.folder)
 
-            waiting = {k: read(k) for k in teachers}
+            waiting = {k: scratch.enter_context(staged(k)) for k in teachers}
+            for k, opened in waiting.items():
+                counts[k] = opened.read(self.workers, self.progress)
             counts[:, ignored] = 0
             self._check_classified(counts.sum(axis=0), [tile for tile, _ in tiles])
             sightings = [opened.sightings for opened in waiting.values()]
@@ -72,8 +72,9 @@ class Run:
                 self.scheme, required, counts[teachers + others], sightings, self.workers
             )
             for done, k in enumerate(teachers + others, 1):
-                with waiting.get(k) or read(k) as opened:
+                with waiting.get(k) or staged(k) as opened:
                     if k not in waiting:
+                        opened.read(self.workers, self.progress)
                         opened.sightings.look(self.workers, self.progress)
                         opened.sightings.measure(delivery.labels, np.empty(0), self.workers)
                     tile = tiles[k][0]

@@ -109,22 +109,19 @@ class Sightings(ExitStack):
     def _look(self, block: Block, workers: Workers) -> tuple[int, Familiarity]:
         predict, familiarity = self.model.learner.predictor(block, workers), Familiarity()
 
-        def describe(start: int, stop: int, cloud: Cloud, *out: NDArray) -> None:
-            for first in range(start, stop, _BATCH):
-                rows = slice(first, min(first + _BATCH, stop))
-                descriptions, guesses, novelty = (column[rows] for column in out)
-                scores = predict(cloud[rows])
-                found = decompose_logits(scores.logits, self.model.calibration, scores.novelty)
-                novelty[:] = np.nan if scores.novelty is None else scores.novelty
-                guesses[:] = found.label + len(self.model.classes) * (found.confidence < _SURE)
-                logs = np.log(np.maximum(found.probabilities.T, 1e-5))
-                _describe(novelty, scores.features, features.PLAIN_COLUMNS, logs, descriptions)
+        def describe(cloud: Cloud, out: NDArray, guesses: NDArray, novelty: NDArray) -> None:
+            scores = predict(cloud)
+            found = decompose_logits(scores.logits, self.model.calibration, scores.novelty)
+            novelty[:] = np.nan if scores.novelty is None else scores.novelty
+            guesses[:] = found.label + len(self.model.classes) * (found.confidence < _SURE)
+            logs = np.log(np.maximum(found.probabilities.T, 1e-5))
+            _describe(novelty, scores.features, features.PLAIN_COLUMNS, logs, out)
 
         for piece in block.pieces():
             count = len(piece.cloud)
             out = self.descriptions.blank(count), self._guesses.blank(count)
             novelty = np.empty(count, np.float32)
-            workers.over_rows(describe, 0, count, piece.cloud, *out, novelty)
+            workers.over_batches(describe, _BATCH, piece.cloud, *out, novelty)
             self.descriptions.write(piece.runs, out[0])
             self._guesses.write(piece.runs, out[1])
             familiarity.add(novelty)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.io.database import Format, pack_rows, transaction, unpack_rows
+from terrasigma.io.database import TIME, Format, pack_rows, transaction, unpack_rows
 
 VERDICTS = "verdicts.sqlite"
 CONFIRMED, DISMISSED, UNSURE = "confirmed", "dismissed", "unsure"
@@ -17,9 +17,9 @@ _FORMAT = Format(
     int.from_bytes(b"tsVe"),
     1,
     (
-        """CREATE TABLE verdicts (
+        f"""CREATE TABLE verdicts (
             id INTEGER PRIMARY KEY,
-            time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+            {TIME},
             reviewer TEXT NOT NULL,
             tile_sha256 TEXT NOT NULL,
             reason TEXT NOT NULL,
@@ -28,9 +28,9 @@ _FORMAT = Format(
             rows BLOB NOT NULL,
             codes BLOB NOT NULL
         )""",
-        """CREATE TABLE undone (
+        f"""CREATE TABLE undone (
             verdict INTEGER PRIMARY KEY REFERENCES verdicts,
-            time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+            {TIME}
         )""",
     ),
 )
