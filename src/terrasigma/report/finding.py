@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    """Neighbouring points of one tile that seem to share one mistake."""
+    """Neighbouring points that seem to share one mistake."""
 
     rank: int
     """1 for the greatest expected harm in the delivery."""
     tile: str
-    """The file's name."""
+    """The name of the file that holds the point at `x`, `y` and `z`."""
     reason: str
     delivered: int
     """The commonest code among its points, as `suggested` is among their suggestions."""
@@ -34,3 +34,5 @@ class Finding:
     """Of its length, in degrees clockwise from grid north, from 0 to 180."""
     outline: tuple[tuple[float, float], ...]
     """A convex ring, anticlockwise and not closed, in the file's coordinates."""
+    other_tiles: tuple[str, ...] = ()
+    """Those that hold more of its points, or copies of them in a buffer."""
