@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import terrasigma
-from terrasigma.io.las_writer import write_cloud
+from terrasigma.io.new_cloud import write_cloud
 from terrasigma.lidar.auditing.folder import open_audit
 from terrasigma.lidar.reviewing.verdicts import CONFIRMED, DISMISSED, Verdict, add_verdict
 from terrasigma.simulate import simulate_survey

@@ -8,6 +8,7 @@ import laspy
 import numpy as np
 import pytest
 
+from terrasigma.io.foreign import convert
 from terrasigma.io.las import open_tile
 from terrasigma.io.las_writer import rewrite_tile
 
@@ -44,6 +45,20 @@ def make_file(tmp_path):
         return tmp_path / name
 
     return make
+
+
+@pytest.fixture
+def converted(tmp_path):
+    """Convert a file, or bytes under some name, and read the result with laspy."""
+
+    def run(source, name=None, units=None):
+        if isinstance(source, bytes):
+            (tmp_path / "source").write_bytes(source)
+            source = tmp_path / "source"
+        run.notes = convert(source, tmp_path / "converted.laz", name or source.name, units)
+        return laspy.read(tmp_path / "converted.laz")
+
+    return run
 
 
 @pytest.fixture
@@ -101,11 +116,30 @@ def assert_survives():
 
 
 @pytest.fixture
-def pdal_point():
-    """One point of a file, as PDAL reads it."""
-    pdal = shutil.which("pdal")
-    if pdal is None:
+def pdal():
+    found = shutil.which("pdal")
+    if found is None:
         pytest.skip("PDAL, the second reader, is not on the PATH")
+    return found
+
+
+@pytest.fixture
+def pdal_points(pdal):
+    """All that PDAL reads from a file, with only the options given."""
+
+    def read(path, *options):
+        command = [pdal, "translate", path, "STDOUT", "-w", "text", "--writers.text.precision=9"]
+        result = subprocess.run([*command, *options], capture_output=True, check=True, text=True)
+        names, *rows = result.stdout.replace('"', "").splitlines() or [""]
+        fields = [(name, "f8") for name in names.split(",")]
+        return np.loadtxt(rows, fields, delimiter=",", ndmin=1) if rows else np.empty(0, fields)
+
+    return read
+
+
+@pytest.fixture
+def pdal_point(pdal):
+    """One point of a file, as PDAL reads it."""
 
     def read(path, index):
         # PDAL ignores the description of extra bytes before LAS 1.4 unless asked.

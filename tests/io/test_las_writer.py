@@ -7,7 +7,8 @@ from laspy import ExtraBytesParams
 
 from terrasigma.errors import OutputError
 from terrasigma.io.las import open_tile
-from terrasigma.io.las_writer import check_tile_output, rewrite_tile, write_cloud
+from terrasigma.io.las_writer import check_tile_output, rewrite_tile
+from terrasigma.io.new_cloud import write_cloud
 
 GAIN = ExtraBytesParams("gain", "i2", "RIEGL", scales=[0.01], offsets=[5.0], no_data=[-1])
 SINGLE = {"classification": 2, "return_number": 1, "number_of_returns": 1}

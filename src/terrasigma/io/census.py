@@ -15,8 +15,9 @@ class Census:
         if len(records):
             numbers = records[:, RETURNS_BYTE] & (2**self._layout.return_bits - 1)
             self._by_return += np.bincount(numbers, minlength=16)
-            xyz = records[:, :12].view("<i4")
-            self._extremes = np.vstack([self._extremes, xyz.min(axis=0), xyz.max(axis=0)])
+            # Axis by axis is several times quicker than reducing rows of three.
+            ends = [(axis.min(), axis.max()) for axis in records[:, :12].view("<i4").T]
+            self._extremes = np.vstack([self._extremes, np.transpose(ends)])
 
     def describe(self, fields: np.void) -> None:
         """Put them in a header's `fields`."""

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from terrasigma.io.las_header import text
+from terrasigma.io.las_header import DESCRIPTOR_SIZE, text
 
-_SIZE = 192
 _TYPES = ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f4", "<f8")
 _UNTYPED, _FLOAT32 = 0, 9
 _SCALE_BIT, _OFFSET_BIT = 0x08, 0x10
@@ -66,9 +65,11 @@ def parse_fields(
     if len(payloads) > 1:
         notes.append(f"{len(payloads)} extra-bytes records, where LAS allows one, are read as one")
     descriptors = b"".join(payloads)
-    for at in range(0, len(descriptors), _SIZE):
-        field = ExtraField(descriptors[at : at + _SIZE], fields[-1].end if fields else start)
-        if len(field.descriptor) < _SIZE or field.descriptor[2] > 3 * len(_TYPES):
+    for at in range(0, len(descriptors), DESCRIPTOR_SIZE):
+        field = ExtraField(
+            descriptors[at : at + DESCRIPTOR_SIZE], fields[-1].end if fields else start
+        )
+        if len(field.descriptor) < DESCRIPTOR_SIZE or field.descriptor[2] > 3 * len(_TYPES):
             defect = "is malformed"
         elif field.end > record_length:
             defect = "is longer than the point record"
@@ -93,6 +94,11 @@ def describe_gap(start: int, end: int, taken: Iterable[str]) -> list[ExtraField]
 def describe_floats(fields: Mapping[str, str]) -> bytes:
     """Descriptors of unscaled float32 fields, from their names and descriptions."""
     return b"".join(_descriptor(_FLOAT32, 0, *field) for field in fields.items())
+
+
+def describe(name: str, dtype: np.dtype) -> bytes:
+    """The descriptor of an unscaled field of any integer or floating type that LAS has."""
+    return _descriptor(list(map(np.dtype, _TYPES)).index(dtype.newbyteorder("<")) + 1, 0, name, "")
 
 
 def _descriptor(data_type: int, options: int, name: str, description: str) -> bytes:

@@ -3,10 +3,10 @@
 They are kept as read and patched on writing, so that whatever we do not interpret survives.
 """
 
-import os
+import io
 import struct
+from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -44,6 +44,7 @@ HEADER = np.dtype(
 STANDARD_LENGTHS = (20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67)
 COMPRESSED_BIT = 0x80
 WKT_BIT = 0x10
+DESCRIPTOR_SIZE = 192
 
 Key = tuple[str, int]
 LASZIP: Key = ("laszip encoded", 22204)
@@ -51,12 +52,36 @@ EXTRA_BYTES: Key = ("LASF_Spec", 4)
 WKT: Key = ("LASF_Projection", 2112)
 
 _VLR = struct.Struct("<H16sHH32s")
-_EVLR = struct.Struct("<H16sHQ32s")
+EVLR = struct.Struct("<H16sHQ32s")
 _WAVEFORM_RECORD_ID = 65535
 _FETCH_AGAIN = "copy or export the file again"
 
 
-def damaged(path: Path, finding: str) -> InputError:
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    of_what: str
+    remedy: str = "if its header is right, export it with fewer"
+
+
+MOST_POINTS = Limit(2**32 - 1, "points", "if its header is right, split it into tiles")
+MOST_FIELDS = Limit(341, "fields", "export it with fewer")  # What one VLR can describe.
+MOST_HEADER_TEXT = Limit(1 << 20, "bytes of header")
+_MOST_VLRS = Limit(10_000, "VLRs")
+_MOST_EVLRS = Limit(10_000, "EVLRs")
+_MOST_BEFORE_POINTS = Limit(64 << 20, "bytes before its points")
+_MOST_LOADED = Limit(1 << 20, "bytes in one kind of CRS or LASzip record")
+
+
+def check_limit(path: object, count: int, limit: Limit) -> None:
+    if count > limit.most:
+        raise InputError(
+            f"{path} has {count:,} {limit.of_what}, over the limit of {limit.most:,}; "
+            f"{limit.remedy}"
+        )
+
+
+def damaged(path: object, finding: str) -> InputError:
     return InputError(f"{path} is damaged: {finding}; {_FETCH_AGAIN}")
 
 
@@ -118,14 +143,15 @@ class Header:
         found = [vlr.data for vlr in self.vlrs if vlr.key == key]
         for evlr in self.evlrs:
             if evlr.key == key:
-                file.seek(evlr.start + _EVLR.size)
-                found.append(file.read(evlr.end - file.tell()))
+                file.seek(evlr.start + EVLR.size)
+                found.append(file.read(min(evlr.end - file.tell(), _MOST_LOADED.most)))
         return found
 
 
-def read_header(file: BinaryIO, path: Path) -> Header:
+def read_header(file: BinaryIO, path: object) -> Header:
     """Read and check everything but the points. EVLRs may prove to be cut off."""
-    size = os.fstat(file.fileno()).st_size
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
     start = file.read(HEADER.itemsize)
     if start[:4] != b"LASF":
         raise InputError(
@@ -141,6 +167,10 @@ def read_header(file: BinaryIO, path: Path) -> Header:
         if not promised:
             raise damaged(path, "it ends inside its header records")
         raise wrong_count(path, promised, 0)
+    check_limit(path, promised_points(fields), MOST_POINTS)
+    check_limit(path, points_start, _MOST_BEFORE_POINTS)
+    check_limit(path, int(fields["vlr_count"]), _MOST_VLRS)
+    check_limit(path, int(fields["evlr_count"]), _MOST_EVLRS)
 
     file.seek(0)
     raw = file.read(header_size)
@@ -157,7 +187,9 @@ def read_header(file: BinaryIO, path: Path) -> Header:
             )
         vlrs.append(Vlr(user, record_id, file.read(length), description, reserved))
     padding = file.read(points_start - file.tell())
-    return Header(raw, tuple(vlrs), padding, _locate_evlrs(file, fields, size))
+    header = Header(raw, tuple(vlrs), padding, _locate_evlrs(file, fields, size))
+    _check_loaded_records(header, path, size)
+    return header
 
 
 def promised_points(fields: np.void) -> int:
@@ -165,13 +197,15 @@ def promised_points(fields: np.void) -> int:
     return int(fields["point_count"] or fields["legacy_point_count"])
 
 
-def wrong_count(path: Path, promised: int, held: int) -> InputError:
+def wrong_count(
+    path: object,
+    promised: int,
+    held: int,
+    repair: str = "repair the header (lasinfo -repair_counters)",
+) -> InputError:
     counts = f"its header promises {promised:,} points but it holds {held:,}"
     if held > promised:
-        return InputError(
-            f"{path} would lose points: {counts}; "
-            "repair the header (lasinfo -repair_counters) or export the file again"
-        )
+        return InputError(f"{path} would lose points: {counts}; {repair} or export the file again")
     return InputError(f"{path} is truncated: {counts}; {_FETCH_AGAIN}")
 
 
@@ -179,7 +213,7 @@ def _version_size(minor: int) -> int:
     return 227 if minor < 3 else 235 if minor == 3 else HEADER.itemsize
 
 
-def _check_fields(fields: np.void, path: Path) -> None:
+def _check_fields(fields: np.void, path: object) -> None:
     major, minor = fields["version"]
     point_format = fields["point_format"] & 0x3F
     if major != 1 or minor > 5 or point_format >= len(STANDARD_LENGTHS):
@@ -205,12 +239,25 @@ def _check_fields(fields: np.void, path: Path) -> None:
         )
 
 
+def _check_loaded_records(header: Header, path: object, size: int) -> None:
+    """Other records are only ever copied, and may be of any size."""
+    lengths: Counter[Key] = Counter()
+    for vlr in header.vlrs:
+        lengths[vlr.key] += len(vlr.data)
+    for evlr in header.evlrs:
+        lengths[evlr.key] += min(evlr.end, size) - evlr.start - EVLR.size
+    check_limit(path, lengths[EXTRA_BYTES] // DESCRIPTOR_SIZE, MOST_FIELDS)
+    for key, length in lengths.items():
+        if key == LASZIP or key[0] in (WKT[0], "liblas"):
+            check_limit(path, length, _MOST_LOADED)
+
+
 def _locate_evlrs(file: BinaryIO, fields: np.void, size: int) -> tuple[Evlr, ...]:
     def locate(start: int, counted: bool) -> Evlr | None:
-        if not int(fields["points_start"]) <= start <= size - _EVLR.size:
+        if not int(fields["points_start"]) <= start <= size - EVLR.size:
             return None
         file.seek(start)
-        _, user, record_id, length, _ = _EVLR.unpack(file.read(_EVLR.size))
+        _, user, record_id, length, _ = EVLR.unpack(file.read(EVLR.size))
         return Evlr((text(user), record_id), start, file.tell() + length, counted)
 
     evlrs: list[Evlr] = []

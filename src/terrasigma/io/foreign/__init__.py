@@ -1,0 +1,35 @@
+"""Point clouds in other formats, converted to LAS so that the rest of the package knows one."""
+
+from importlib import import_module
+from pathlib import Path
+
+from terrasigma.errors import InputError
+from terrasigma.extras import require_extra
+
+SUFFIXES = (".e57", ".ply", ".pcd", ".xyz", ".pts")
+"""Those that the listing of a folder picks up."""
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".dat")
+"""Read only when named: in a folder they are more often notes, indexes or grids."""
+
+_READERS = {".e57": "e57", ".ply": "ply", ".pcd": "pcd"}
+
+
+def convert(source: Path, target: Path, name: str, units: str | None = None) -> tuple[str, ...]:
+    """Write the points of `source` to `target` (.las or .laz) in order, and return notes.
+
+    `name` is what messages call the source, and its suffix picks the reader.
+    """
+    from terrasigma.io.foreign.conversion import write_las
+
+    reader = _READERS.get(Path(name).suffix.lower(), "text")
+    if reader == "e57":
+        require_extra("e57", ("pye57",), name)
+    try:
+        with import_module(f"{__name__}.{reader}").read(source, name) as cloud:
+            return write_las(cloud, target, name, units)
+    except FileNotFoundError as error:
+        raise InputError(f"{name} does not exist; check the path") from error
+    except OSError as error:
+        raise InputError(
+            f"{name} cannot be read ({error.strerror}); give a readable file"
+        ) from error
