@@ -15,7 +15,7 @@ from terrasigma.lidar.schemes import CATCH_ALLS, Scheme, check_codes
 OVERALL, OMISSION, COMMISSION = "overall", "omission", "commission"
 DEFAULT_CONTRACT = 'confidence = "95%"\noverall = "2%"\n'
 
-_KEYS = ("confidence", OVERALL, "required", "ignore", "classes")
+_KEYS = ("confidence", OVERALL, "required", "ignore", "forbidden", "classes")
 _SHARE = re.compile(r"\s*(\d+(?:[.,]\d+)?|\.\d+)\s*(%?)\s*")
 
 
@@ -39,6 +39,8 @@ class Contract:
     """Delivered codes whose points are left out."""
     ignores_withheld: bool
     """Withheld points are never tested. This allows any number of them."""
+    forbidden: frozenset[int] = frozenset()
+    """Codes that `audit` reports wherever they are delivered."""
 
     def required_of(self, used: Collection[str]) -> frozenset[str]:
         """The classes that may not be left unclassified, in a delivery that uses these.
@@ -95,6 +97,13 @@ def _parse(data: dict[str, Any], scheme: Scheme) -> Contract:
         check_codes([code])
         if (name := scheme.class_name(code)) in required:
             raise InputError(f"it requires {name} and ignores its code {code}; drop one of the two")
+    forbidden = _list(data, "forbidden")
+    for code in forbidden:
+        check_codes([code])
+        if (name := scheme.class_name(code)) in required and all(
+            other in forbidden for c in scheme.classes if c.name == name for other in c.codes
+        ):
+            raise InputError(f"it requires {name} and forbids its code {code}; drop one of the two")
     return Contract(
         confidence,
         tuple(limits),
@@ -102,6 +111,7 @@ def _parse(data: dict[str, Any], scheme: Scheme) -> Contract:
         listed if "required" in data else None,
         frozenset(ignored),
         ignores_withheld=ignored != _list(data, "ignore"),
+        forbidden=frozenset(forbidden),
     )
 
 
