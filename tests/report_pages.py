@@ -14,7 +14,7 @@ MARKUP = '</title><b id="injected">A & "B"</b>{{ 7 * 7 }}'
 
 
 def text(html):
-    return " ".join(unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", " ", html)).split())
+    return " ".join(unescape(re.sub(r"(?s)<(style|script).*?</\1>|<[^>]*>", " ", html)).split())
 
 
 def table(html, name):

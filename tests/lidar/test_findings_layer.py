@@ -52,7 +52,7 @@ def test_each_finding_is_a_polygon_with_its_facts(path):
         **{"delivered": 5, "delivered_name": "high vegetation"},
         **{"suggested": 6, "suggested_name": "building", "probability": 0.8, "harm": 100},
         **{"length_m": 4, "width_m": 3, "height_m": 2, "bearing": 90},
-        **{"x": 500_050, "y": 5_000_050, "z": 9},
+        **{"x": 500_050, "y": 5_000_050, "z": 9, "other_tiles": ""},
     }
     assert (second["points"], second["tile"]) == (2**33, "caf?.laz")
     for ring, f in zip(rings(path), findings, strict=True):

@@ -1,10 +1,11 @@
-"""Write a GeoPackage of polygons that opens styled in QGIS."""
+"""Write a GeoPackage of polygons and tables that opens styled in QGIS."""
 
 import shutil
 import struct
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -25,25 +26,30 @@ _OPTIONS = {"VERSION": "1.2"}
 _LITTLE_ENDIAN, _POLYGON = 1, 3
 
 
-def write_polygons(
-    path: Path,
-    layer: str,
-    rings: Sequence[Ring],
-    columns: Mapping[str, np.ndarray],
-    crs: pyproj.CRS | None,
-    qml: str,
-) -> None:
-    """`rings` hold x and y, and are not closed. `qml` becomes the layer's default style."""
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    columns: Mapping[str, np.ndarray]
+    rings: Sequence[Ring] | None = None
+    """Of x and y, and not closed. A row with an empty one has no shape, and a table has none."""
+    qml: str = ""
+    """Its default style."""
+
+
+def write_layers(path: Path, layers: Sequence[Layer], crs: pyproj.CRS | None) -> None:
+    """The first is the one that programs open by default."""
+    styled = [layer for layer in layers if layer.qml]
+    names, blanks = text_column([layer.name for layer in styled]), text_column([""] * len(styled))
     style = {
-        "f_table_catalog": text_column([""]),
-        "f_table_schema": text_column([""]),
-        "f_table_name": text_column([layer]),
-        "f_geometry_column": text_column(["geom"]),
-        "styleName": text_column([layer]),
-        "styleQML": text_column([qml]),
-        "useAsDefault": np.array([True]),
-        **{name: text_column([""]) for name in ("styleSLD", "description", "owner", "ui")},
-        "update_time": np.array(["now"], "datetime64[s]"),
+        "f_table_catalog": blanks,
+        "f_table_schema": blanks,
+        "f_table_name": names,
+        "f_geometry_column": text_column(["geom"] * len(styled)),
+        "styleName": names,
+        "styleQML": text_column([layer.qml for layer in styled]),
+        "useAsDefault": np.ones(len(styled), bool),
+        **dict.fromkeys(("styleSLD", "description", "owner", "ui"), blanks),
+        "update_time": np.array(["now"] * len(styled), "datetime64[s]"),
     }
     # pyogrio reads a path as a URI, so the user's folder might not survive it: "final!" does not.
     with writing(path), tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -51,16 +57,20 @@ def write_polygons(
         warnings.filterwarnings("ignore", "Passed SRS uses", RuntimeWarning)
         draft = Path(folder) / "draft.gpkg"
         try:
-            raw.write(
-                draft,
-                np.fromiter(_well_known_binary(rings), object),
-                columns.values(),
-                columns,
-                layer=layer,
-                geometry_type="Polygon",
-                crs=crs.to_wkt() if crs else _NO_CRS,
-                dataset_options=_OPTIONS,
-            )
+            for layer in layers:
+                shapes = None
+                if layer.rings is not None:
+                    shapes = np.fromiter(map(_well_known_binary, layer.rings), object)
+                raw.write(
+                    draft,
+                    shapes,
+                    layer.columns.values(),
+                    layer.columns,
+                    layer=layer.name,
+                    geometry_type=None if shapes is None else "Polygon",
+                    crs=crs.to_wkt() if crs else _NO_CRS,
+                    dataset_options=_OPTIONS,
+                )
             raw.write(
                 draft,
                 None,
@@ -81,9 +91,8 @@ def text_column(texts: Sequence[str]) -> np.ndarray:
     return np.array([text.encode(errors="replace").decode() for text in texts], object)
 
 
-def _well_known_binary(rings: Sequence[Ring]) -> Iterator[bytes]:
-    for ring in rings:
-        n_corners, numbers = len(ring) + 1, chain(*ring, ring[0])
-        yield struct.pack(
-            f"<BIII{2 * n_corners}d", _LITTLE_ENDIAN, _POLYGON, 1, n_corners, *numbers
-        )
+def _well_known_binary(ring: Ring) -> bytes | None:
+    if not ring:
+        return None
+    n_corners, numbers = len(ring) + 1, chain(*ring, ring[0])
+    return struct.pack(f"<BIII{2 * n_corners}d", _LITTLE_ENDIAN, _POLYGON, 1, n_corners, *numbers)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from terrasigma.report import colours, page
 from terrasigma.report.audit_facts import AuditFacts, Excerpt
+from terrasigma.report.delivery import delivery_parts
+from terrasigma.report.delivery_facts import MISSING, TITLES, UNLISTED
 from terrasigma.report.finding import Finding
 from terrasigma.report.finding_views import RIM_COLOUR, draw_views
-from terrasigma.report.findings_map import draw_map
 from terrasigma.report.review_time import SECONDS_PER_FINDING, ReviewTime
+from terrasigma.report.tile_map import draw_map
 
-N_LISTED, N_TILES = 18, 20
-"""How many findings follow those that are drawn, and how many tiles have a row."""
+N_LISTED = 18
+"""How many findings follow those that are drawn."""
 
 
 def render_audit(
@@ -26,7 +28,6 @@ def render_audit(
         (finding, draw_views(excerpt, finding.bearing, palette))
         for finding, excerpt in zip(findings, excerpts, strict=False)
     ]
-    worst_first = sorted(facts.tiles, key=lambda tile: (-tile.expected_errors, tile.name))
     return page.render(
         "audit.html",
         facts=facts,
@@ -36,11 +37,15 @@ def render_audit(
         palette=palette,
         rim_colour=RIM_COLOUR,
         n_findings=len(findings),
-        map=draw_map(facts.tiles, findings),
+        map=draw_map(facts.tiles, facts.problems, findings),
         drawn=drawn,
         listed=findings[len(drawn) : len(drawn) + N_LISTED],
         review=ReviewTime(findings, error_share),
         seconds_per_finding=SECONDS_PER_FINDING,
-        worst_tiles=worst_first[:N_TILES],
-        hashes="\n".join(f"{tile.sha256}  {tile.name}" for tile in facts.tiles),
+        **delivery_parts(facts.tiles, facts.problems, _checked(facts)),
     )
+
+
+def _checked(facts: AuditFacts) -> list[str]:
+    has_index = facts.index or any(p.kind in (MISSING, UNLISTED) for p in facts.problems)
+    return [kind for kind in TITLES if has_index or kind not in (MISSING, UNLISTED)]

@@ -1,9 +1,12 @@
 """What an audit's page is drawn from, beside its findings."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from terrasigma.report.delivery_facts import Problem
 
 N_SECTIONS = 12
 """How many of the worst findings are drawn."""
@@ -33,6 +36,15 @@ class TileSummary:
     findings: int
     bounds: tuple[float, float, float, float]
     """The lowest x and y, then the highest, in the file's coordinates. NaN if it is empty."""
+    assessed: int = 0
+    buffered: int = 0
+    """Copies of other tiles' points, which `points`, `assessed` and `expected_errors` leave out."""
+    frame: int = 0
+    """Tiles of different frames do not share coordinates."""
+
+    @property
+    def error_share(self) -> float:
+        return self.expected_errors / self.assessed if self.assessed else math.nan
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,9 @@ class AuditFacts:
     crs: str | None
     notes: tuple[str, ...]
     version: str
+    problems: tuple[Problem, ...] = ()
+    index: str | None = None
+    """The name of the index that the tiles were checked against, if there was one."""
 
     @property
     def overall(self) -> CodeSummary:

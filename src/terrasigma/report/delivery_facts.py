@@ -1,5 +1,7 @@
 """What is said of a delivery as a whole, by `classify` and by `audit`."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 Bounds = tuple[float, float, float, float]
@@ -7,6 +9,17 @@ Bounds = tuple[float, float, float, float]
 
 UNREADABLE, MISSING, UNLISTED = "unreadable", "missing", "unlisted"
 HEADER, DUPLICATES, CLASSES, CRS, OVERLAP = "header", "duplicates", "classes", "crs", "overlap"
+TITLES = {
+    UNREADABLE: "Unreadable",
+    MISSING: "Missing",
+    UNLISTED: "Not in the index",
+    CRS: "Coordinate system",
+    OVERLAP: "Overlapping tiles",
+    HEADER: "Headers",
+    DUPLICATES: "Duplicate points",
+    CLASSES: "Forbidden classes",
+}
+"""The gravest kind first."""
 
 
 @dataclass(frozen=True)
@@ -22,3 +35,47 @@ class Problem:
     """One line that stands alone, so it names the tile."""
     bounds: Bounds | None = None
     """Of a tile that has no other place on the map, if they are known."""
+    defect: str = ""
+    """A few words, the same for every tile that has it, where a kind has several defects."""
+    points: int = 0
+    """How many points have it, if they can be counted."""
+
+
+def by_kind(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
+    """The gravest kind first, and in each the problem with the most points."""
+    groups: dict[str, list[Problem]] = {kind: [] for kind in TITLES}
+    for problem in sorted(problems, key=lambda problem: (-problem.points, problem.tile)):
+        groups[problem.kind].append(problem)
+    return {kind: group for kind, group in groups.items() if group}
+
+
+def by_defect(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
+    """The commonest defect first."""
+    groups = defaultdict(list)
+    for problem in problems:
+        groups[problem.defect].append(problem)
+    return dict(sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])))
+
+
+def n_tiles(problems: Iterable[Problem]) -> int:
+    return len({problem.tile for problem in problems})
+
+
+def problem_lines(problems: Iterable[Problem]) -> list[str]:
+    """One line for each kind, for the terminal."""
+    lines = []
+    for kind, group in by_kind(problems).items():
+        defects, count = by_defect(group), n_tiles(group)
+        title = TITLES[kind] + (f" ({count:,} tiles)" if count > 1 else "")
+        if len(defects) > 1:
+            parts = [
+                f"{defect or own[0].message} in {n_tiles(own):,}" if count > 1 else defect
+                for defect, own in defects.items()
+            ]
+            more = f"; and {len(parts) - 3:,} more" if parts[3:] else ""
+            where = "" if count > 1 else f"{group[0].tile}: "
+            lines.append(f"{title}: {where}{'; '.join(parts[:3])}{more}")
+        else:
+            more = f" (and {len(group) - 1:,} more)" if group[1:] else ""
+            lines.append(f"{TITLES[kind]}: {group[0].message}{more}")
+    return lines

@@ -1,11 +1,5 @@
 {# A QGIS style. It names fields and holds none of their values, so users' text is never evaluated. #}
-{% macro options(values) %}
-<Option type="Map">
-  {% for name, value in values.items() %}
-  <Option type="QString" name="{{ name }}" value="{{ value }}"/>
-  {% endfor %}
-</Option>
-{% endmacro %}
+{% from "styles.qml" import as_text, options %}
 {% macro label(expression, size, priority) %}
 <settings>
   <text-style fieldName="{{ expression }}" isExpression="1" allowHtml="0" fontWeight="50" forcedBold="{{ (priority > 5) | int }}" fontSize="{{ size }}" fontSizeUnit="Point" textColor="27,37,48,255" textOpacity="1">
@@ -16,9 +10,6 @@
   <rendering drawLabels="1" obstacle="0"/>
 </settings>
 {% endmacro %}
-{% macro as_text(field) -%}
-[% replace(replace("{{ field }}", '&', '&amp;'), '<', '&lt;') %]
-{%- endmacro %}
 <!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
 <qgis version="3.22.0" styleCategories="Symbology|Labeling|MapTips|LayerConfiguration" labelsEnabled="1">
   <renderer-v2 type="graduatedSymbol" attr="rank" graduatedMethod="GraduatedColor" enableorderby="1">

@@ -1,0 +1,155 @@
+"""Read a delivery's index of tiles: a map layer, or a list of names."""
+
+import csv
+import io
+import math
+import re
+import shutil
+import struct
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pyproj
+
+from terrasigma.errors import InputError
+
+_LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
+_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+_KINDS = "give a GeoPackage, Shapefile or GeoJSON, a zip of one, or a CSV or text list in UTF-8"
+_CHECKSUM = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]")
+_POINT, _LINE, _POLYGON = 1, 2, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: dict[str, list[str]]
+    """A cell for each row, by a name for messages."""
+    outlines: list[np.ndarray] | None = None
+    """For each row, the x and y of its vertices, which may be none."""
+    crs: pyproj.CRS | None = None
+    is_text: bool = False
+    """Whether headings, if there are any, are still among its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class TileIndex:
+    """Which table and column name the tiles is not known until they are compared."""
+
+    path: Path
+    tables: tuple[Table, ...]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+
+def read_index(path: Path) -> TileIndex:
+    try:
+        is_map = path.suffix.lower() in (*_LAYER_SUFFIXES, ".zip")
+        tables = list(_layers(path)) if is_map else [_text_table(path)]
+    except OSError as error:
+        raise InputError(f"index {path} cannot be read ({error.strerror}); {_KINDS}") from error
+    except UnicodeError as error:
+        raise InputError(f"index {path} is not UTF-8 text; {_KINDS}") from error
+    except (zipfile.BadZipFile, csv.Error, RuntimeError) as error:
+        # GDAL's errors are RuntimeErrors, and name our copy of the file.
+        cause = re.sub(r"'?\S*terrasigma-index-\w+.", "", str(error)).split(";")[0].strip(". ")
+        raise InputError(f"index {path} cannot be read ({cause}); {_KINDS}") from error
+    tables = [t for t in tables if t.outlines or any(map(any, t.columns.values()))]
+    if not tables:
+        raise InputError(f"index {path} lists no tiles; {_KINDS}")
+    return TileIndex(path, tuple(tables))
+
+
+def _text_table(path: Path) -> Table:
+    text = _CHECKSUM.sub("", path.read_text(encoding="utf-8-sig"))
+    if "\0" in text:
+        raise UnicodeError
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    # `csv.Sniffer` splits a list of names at a letter that they share.
+    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    if 2 * sum(delimiter in line for line in lines) < len(lines):
+        delimiter = "\t"
+    rows = csv.reader(io.StringIO("\n".join(lines)), delimiter=delimiter, skipinitialspace=True)
+    columns = [[cell.strip() for cell in cells] for cells in zip_longest(*rows, fillvalue="")]
+    if len(lines) == 1:
+        columns = [[cells[0] for cells in columns]]
+    return Table({f"column {k}": cells for k, cells in enumerate(columns, 1)}, is_text=True)
+
+
+def _layers(path: Path) -> Iterator[Table]:
+    import pyogrio
+
+    # pyogrio reads a path as a URI, which a user's may not survive, so it is given copies.
+    with tempfile.TemporaryDirectory(prefix="terrasigma-index-") as folder:
+        for copy in _copies(path, Path(folder)):
+            for layer, _ in pyogrio.list_layers(copy):
+                with warnings.catch_warnings(action="ignore"):
+                    meta, _, shapes, fields = pyogrio.raw.read(copy, layer=layer, force_2d=True)
+                columns = {
+                    f"column {name!r}": list(map(_cell, values.tolist()))
+                    for name, values in zip(meta["fields"], fields, strict=True)
+                }
+                outlines = None if shapes is None else list(map(_vertices, shapes))
+                yield Table(columns, outlines, meta["crs"] and pyproj.CRS(meta["crs"]))
+
+
+def _copies(path: Path, folder: Path) -> list[Path]:
+    """Copy the files that hold its layers, and return those to open."""
+    numbers: dict[str, int] = {}
+
+    def copy(name: str, source: io.IOBase) -> None:
+        own = PurePosixPath(name.lower())
+        number = numbers.setdefault(str(own.with_suffix("")), len(numbers))
+        with source, (folder / f"{number}{own.suffix}").open("wb") as target:
+            shutil.copyfileobj(source, target)
+
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".zip":
+            archive = zipfile.ZipFile(file)
+            for name in archive.namelist():
+                is_hidden = PurePosixPath(name).name.startswith(".")
+                if name.lower().endswith(_LAYER_SUFFIXES + _SHAPEFILE_PARTS) and not is_hidden:
+                    copy(name, archive.open(name))
+        elif path.suffix.lower() == ".shp":
+            for part in path.parent.iterdir():
+                if part.stem == path.stem and part.suffix.lower() in _SHAPEFILE_PARTS:
+                    copy(part.name, part.open("rb"))
+        else:
+            copy(path.name, file)
+    for shapes in folder.glob("*.shp"):
+        if not shapes.with_suffix(".shx").exists():
+            raise InputError(f"index {path} lacks its .shx file; keep a Shapefile's parts together")
+    found = [copy for copy in sorted(folder.iterdir()) if copy.suffix in _LAYER_SUFFIXES]
+    # Beside another layer, a .json is its metadata.
+    return [copy for copy in found if copy.suffix != ".json"] or found
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value).strip()
+
+
+def _vertices(wkb: bytes | None) -> np.ndarray:
+    """Of any two-dimensional geometry, in the little-endian form that pyogrio gives."""
+    stream, parts = io.BytesIO(wkb or b""), []
+
+    def count() -> int:
+        return struct.unpack("<I", stream.read(4))[0]
+
+    # A collection's members follow its count, each with a head of its own.
+    while stream.read(1):
+        kind = count()
+        n_items = 1 if kind == _POINT else count()
+        if kind in (_POINT, _LINE):
+            parts.append(stream.read(16 * n_items))
+        elif kind == _POLYGON:
+            parts += [stream.read(16 * count()) for _ in range(n_items)]
+    return np.frombuffer(b"".join(parts), "<f8").reshape(-1, 2)

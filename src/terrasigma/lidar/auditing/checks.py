@@ -1,0 +1,108 @@
+"""The checks of a delivery's files, as against their labels."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import pyproj
+
+from terrasigma.io.tile_index import TileIndex
+from terrasigma.lidar.acceptance.contract import Contract
+from terrasigma.lidar.auditing.index_matching import match_index
+from terrasigma.lidar.auditing.inspection import Inspection
+from terrasigma.lidar.schemes import N_CODES, OVERLAP, Scheme, load_scheme
+from terrasigma.report import page
+from terrasigma.report.delivery_facts import (
+    CLASSES,
+    DUPLICATES,
+    HEADER,
+    MISSING,
+    UNLISTED,
+    Bounds,
+    Problem,
+)
+
+_NEVER_CLASSIFIED, _GROUND, _KEY_POINT = 0, 2, 8
+_LATER_STANDARD_CODES = range(19, 23)
+"""Overhead structure, ignored ground, snow and temporal exclusion."""
+_RESERVED = {_KEY_POINT, OVERLAP, *range(23, 64)}
+"""In point formats 6 to 10."""
+
+
+def check_tiles(
+    inspections: Mapping[str, Inspection], scheme: Scheme, contract: Contract | None
+) -> list[Problem]:
+    """In order of tile name."""
+    forbidden = [_forbidden_codes(scheme, contract, extended) for extended in (False, True)]
+    return [
+        problem
+        for name, seen in sorted(inspections.items())
+        for problem in _problems(name, seen, forbidden[seen.point_format >= 6])
+    ]
+
+
+def check_index(
+    index: TileIndex, delivered: Mapping[str, Bounds | None], crs: pyproj.CRS | None
+) -> list[Problem]:
+    """`delivered` has each file's bounds, if known. Raises InputError if the index fits none."""
+    match = match_index(index, delivered, crs)
+    if match.by_name:
+        missing, unlisted = "but was not delivered", "is not listed in"
+    else:
+        missing, unlisted = "but no readable tile lies there", "lies on no tile of"
+    return [
+        *(
+            Problem(MISSING, name, f"{name} is in {index.name}, {missing}", bounds)
+            for name, bounds in match.missing
+        ),
+        *(Problem(UNLISTED, name, f"{name} {unlisted} {index.name}") for name in match.unlisted),
+    ]
+
+
+def _problems(name: str, seen: Inspection, forbidden: Mapping[int, str]) -> Iterator[Problem]:
+    def counted(kind: str, defect: str, points: int, what: str) -> Problem:
+        amount = f"{points:,} point{'s' * (points > 1)} ({page.percent(points / seen.points, 2)})"
+        return Problem(kind, name, f"{name} has {amount} {what}", defect=defect, points=points)
+
+    for defect, detail in seen.header.items():
+        yield Problem(HEADER, name, f"{name}: {detail}", defect=defect)
+    if seen.impossible_returns:
+        what = "with a return number of 0, or above the number of returns"
+        yield counted(HEADER, "impossible return numbers", seen.impossible_returns, what)
+    if seen.duplicates:
+        yield counted(DUPLICATES, "", seen.duplicates, "with the x, y and z of another")
+    counts = Counter(seen.measured) + Counter(seen.synthetic)
+    for code in sorted(forbidden.keys() & map(int, counts)):
+        what = f"of class {code}, {forbidden[code]}"
+        yield counted(CLASSES, f"class {code}", counts[str(code)], what)
+
+
+def _forbidden_codes(scheme: Scheme, contract: Contract | None, extended: bool) -> dict[int, str]:
+    """Why each is forbidden, in point formats 6 to 10 or else in 0 to 5.
+
+    A meaning that the scheme gives a code stands, as AHN's does for the reserved 26.
+    """
+    meant = _codes_with_meaning(scheme)
+    known = meant | scheme.unlabelled
+    if meant >= _codes_with_meaning(load_scheme("asprs")):
+        # The model knows nothing of these, but they are standard, and the USGS requires 20.
+        known |= {*_LATER_STANDARD_CODES, *([] if extended else [_KEY_POINT])}
+    reasons = {
+        code: "which the scheme does not define"
+        + (" and LAS reserves" if extended and code in _RESERVED else "")
+        for code in range(N_CODES)
+        if code not in known
+    }
+    # A scheme with numbers of its own, such as DALES, owes nothing to LAS's.
+    if scheme.class_name(_GROUND) == "ground":
+        if _NEVER_CLASSIFIED not in meant:
+            reasons[_NEVER_CLASSIFIED] = "never classified and not withheld"
+        if extended and OVERLAP in scheme.unlabelled:
+            reasons[OVERLAP] = "which point formats 6 to 10 replace with the overlap flag"
+    if contract:
+        reasons = {code: why for code, why in reasons.items() if code not in contract.ignored}
+        reasons |= dict.fromkeys(contract.forbidden, "which the contract forbids")
+    return reasons
+
+
+def _codes_with_meaning(scheme: Scheme) -> set[int]:
+    return {*(code for c in scheme.classes for code in c.codes), *scheme.partial, *scheme.synthetic}
