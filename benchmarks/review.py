@@ -20,11 +20,13 @@ from mosaic import write_mosaic
 from playwright.sync_api import sync_playwright
 
 from terrasigma.io.las import open_tile
+from terrasigma.io.las_header import HEADER
 from terrasigma.io.las_writer import rewrite_tile
 from terrasigma.io.units import resolve_units
 from terrasigma.lidar.acceptance.sample_file import Round, SamplePoint, add_round
 from terrasigma.lidar.auditing import folder as audit
 from terrasigma.lidar.auditing.guide import GuideMaker
+from terrasigma.lidar.auditing.scores import write_scores
 from terrasigma.lidar.schemes import load_scheme
 from terrasigma.lidar.sources import CHUNK_POINTS
 from terrasigma.lidar.staging import parts
@@ -34,7 +36,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from queues import points_found
 from reviews import Client
 
-SQUARE_METRES, SAMPLE_POINTS = 3, 1000
+SQUARE_METRES, SMALL_METRES, SAMPLE_POINTS = 3, 50, 1000
 HEADING, SWATH_METRES = 40, 1000
 # Reading a pixel back waits until the frame has really been drawn.
 STOPWATCH = """
@@ -94,25 +96,76 @@ def write_audited(source: Path, copy: Path, order: str, density: int) -> tuple:
 def write_folder(folder, copy, tile, guide, squares, n_tiles: int, n_findings: int) -> None:
     """Several tiles are links to one copy, each under a hash of its own."""
     folder.mkdir()
-    random, scheme, findings = np.random.default_rng(0), load_scheme("asprs"), []
-    others = (replace(tile, name=f"{k}.laz", sha256=str(k)) for k in range(1, n_tiles))
+    random = np.random.default_rng(0)
+    others = (replace(tile, name=f"{k}.laz", sha256=str(k), frame=k) for k in range(1, n_tiles))
     tiles = [tile, *(replace(other, source=str(folder / "moved away")) for other in others)]
     for each in tiles:
         (folder / each.name).hardlink_to(copy)
-        audit.add_guide(folder / audit.INDEX, each.name, guide)
-    for rank, k in enumerate(random.choice(len(squares), n_findings, replace=False), 1):
-        (rows, xyz), seems = squares[k], int(random.choice([5, 6, 14]))
-        labels = "a random square", 0, "class 0", seems, scheme.class_name(seems)
-        scores, outline = (len(rows), 0.8, 1 / rank), (tuple(xyz[:2]),) * 8
-        name = tiles[random.integers(n_tiles)].name
-        findings.append((Finding(rank, name, *labels, *scores, *xyz, 3, 3, 1, 90, outline), rows))
-    settings = audit.Settings(scheme, scheme.classes, None, None, "none", "", "0")
-    audit.write_index(folder / audit.INDEX, settings, tiles, findings)
+    chosen = (squares[k] for k in random.choice(len(squares), n_findings, replace=False))
+    places = [({tiles[random.integers(n_tiles)].name: rows}, xyz) for rows, xyz in chosen]
+    write_index(folder, [(each, guide, b"") for each in tiles], places)
     if not n_findings:
         draws = random.integers([n_tiles, tile.points], size=(SAMPLE_POINTS, 2)).tolist()
         points, one = [SamplePoint(tiles[k].sha256, row) for k, row in draws], np.ones(1, int)
         drawn = Round(1, "", one, one, one * 1.0, np.zeros(len(points), int), points)
         add_round(audit.open_audit(folder), 0, drawn)
+
+
+def write_small_tiles(folder: Path, copy: Path, n_tiles: int, n_findings: int) -> int:
+    """Neighbours on a grid, each the copy's middle under other offsets. Returns a tile's points."""
+    folder.mkdir()
+    tile, random, side = open_tile(copy), np.random.default_rng(0), int(np.ceil(n_tiles**0.5))
+    [points], corner = tile.chunks(tile.point_count), (tile.mins + tile.maxs)[:2] / 2
+    xy = points.integer_xyz[:, :2] * tile.scales[:2] + tile.offsets[:2] - corner
+    is_inside, first = (xy // SMALL_METRES == 0).all(axis=1), folder / "0.laz"
+    points, xy = tile.points(points.records[is_inside]), xy[is_inside]
+    with rewrite_tile(tile, first, {}, excerpt=True) as writer:
+        writer.write(points, points.classification, np.empty((len(points), 0)))
+    data, small, units = bytearray(first.read_bytes()), open_tile(first), resolve_units(tile)
+    shifts, tiles, places = np.c_[np.divmod(range(n_tiles), side)] * SMALL_METRES, [], []
+    for k, shift in enumerate(shifts):
+        np.frombuffer(data, "<f8", 2, HEADER.fields["offsets"][1])[:] = tile.offsets[:2] + shift
+        (path := folder / f"{k}.laz").write_bytes(data)
+        small.offsets[:2] = tile.offsets[:2] + shift
+        bounds = [*(corner + shift), *(corner + shift + SMALL_METRES)]
+        (guiding := GuideMaker(small, units, bounds)).add(small.points(points.records))
+        hashes = [audit.file_sha256(path)] * 2
+        entry = audit.AuditedTile(path.name, str(path), *hashes, len(xy), bounds)
+        tiles.append((entry, guiding.guide(), b""))
+    for centre in random.choice(shifts, n_findings) + random.choice(xy, n_findings):
+        near = np.flatnonzero(abs(shifts + SMALL_METRES / 2 - centre).max(axis=1) < SMALL_METRES)
+        gaps = {f"{k}.laz": abs(xy + shifts[k] - centre).max(axis=1) for k in near}
+        rows = {name: np.flatnonzero(gap < SQUARE_METRES / 2) for name, gap in gaps.items()}
+        places.append(({n: r for n, r in rows.items() if len(r)}, [*(corner + centre), 0]))
+    write_index(folder, tiles, places)
+    return len(xy)
+
+
+def write_index(folder: Path, tiles: list, places: list) -> None:
+    """`places` holds each finding's rows by tile, and its position."""
+    random, scheme, findings = np.random.default_rng(0), load_scheme("asprs"), []
+    for rank, (rows, xyz) in enumerate(places, 1):
+        (name, *others), seems = rows, int(random.choice([5, 6, 14]))
+        labels = "a random square", 0, "class 0", seems, scheme.class_name(seems)
+        scores = sum(map(len, rows.values())), 0.8, 1 / rank
+        shape = *xyz, 3, 3, 1, 90, (tuple(xyz[:2]),) * 8, tuple(others)
+        findings.append((Finding(rank, name, *labels, *scores, *shape), rows))
+    settings = audit.Settings(scheme, scheme.classes, None, None, "none", "", "0")
+    audit.write_index(folder / audit.INDEX, settings, tiles, findings, ())
+
+
+def time_scores(copy: Path) -> None:
+    """The audit's levels of `label_error`, drawn independently, which is the worst for size."""
+    tile, random, path = open_tile(copy), np.random.default_rng(0), copy.with_suffix(".scores")
+    [points] = tile.chunks(tile.point_count)
+    log_odds = random.normal(-6, 2, len(points)).clip(-9, 7.9) * 15 // 1 / 15
+    label_error, codes = (1 / (1 + np.exp(-log_odds))).astype(np.float16), points.classification
+    fields = np.c_[label_error, np.where(label_error >= 0.5, 6, codes)].astype(np.float32)
+    start = time.perf_counter()
+    with write_scores(tile, path) as writer:
+        writer.write(points, codes, fields)
+    nanoseconds = 1e9 * (time.perf_counter() - start) / len(points)
+    print(f"Scores: {nanoseconds:.1f} ns and {path.stat().st_size / len(points):.2f} B a point")
 
 
 def sit(browser, folder: Path, n_findings: int, n_verdicts: int, pace: float) -> str:
@@ -167,6 +220,7 @@ def main() -> None:
         metavar=("TILES", "FINDINGS"),
         help="with 0 findings, the blind sample is judged",
     )
+    parser.add_argument("--small", action="store_true", help="tiles are neighbours, 50 m wide")
     arguments = parser.parse_args()
 
     print("| Simulated queue | Fixed order | Learning | Knowing the false kind |")
@@ -178,14 +232,19 @@ def main() -> None:
         source, copy = Path(scratch, "source.laz"), Path(scratch, "0.laz")
         write_mosaic(arguments.data, source, arguments.density, arguments.points)
         tile, *about = write_audited(source, copy, arguments.order, arguments.density)
+        time_scores(copy)
         print("| Tiles | Findings | First | Issued | Drawn | Worst | Jump | Memory |")
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         cases = arguments.case or [(1, 1000), (500, 1000), (500, 100_000), (500, 0)]
         for number, (n_tiles, n_findings) in enumerate(cases):
             folder = Path(scratch, str(number))
-            write_folder(folder, copy, tile, *about, n_tiles, n_findings)
+            if arguments.small:
+                n_points = write_small_tiles(folder, copy, n_tiles, n_findings)
+            else:
+                write_folder(folder, copy, tile, *about, n_tiles, n_findings)
+                n_points = tile.points
             figures = sit(browser, folder, n_findings, arguments.verdicts, arguments.pace)
-            print(f"| {n_tiles} of {tile.points:,} | {n_findings:,} | {figures} |", flush=True)
+            print(f"| {n_tiles} of {n_points:,} | {n_findings:,} | {figures} |", flush=True)
     print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 

@@ -3,11 +3,13 @@
 import base64
 import json
 from http.client import HTTPConnection
+from itertools import pairwise, product
 from urllib.parse import urlsplit
 
 import numpy as np
 from audits import write_audit
 from scenes import CORNER, write_tile
+from scipy.spatial import KDTree
 
 from terrasigma.lidar.acceptance.sample_file import Round, SamplePoint, add_round
 
@@ -52,9 +54,47 @@ class Yard:
         tiles = [(path, self.label_error, self.suggested, groups) for path in paths]
         return write_audit(folder, tiles, **options)
 
+    def rows_of(self, view):
+        """Its point at each of a view's."""
+        origin = np.r_[view["position"], view["z"]] - CORNER
+        distances, rows = KDTree(self.xyz).query(view["xyz"] + origin)
+        assert distances.max() < 0.003
+        return rows
 
-def draw_sample(audit, rows):
-    [tile] = audit.tiles.values()
+
+class TiledYard:
+    """The yard cut at `cuts` along both axes, into tiles of two point formats and scales.
+
+    Each tile also holds the points within `buffer` metres. `rows` are the yard's, by tile.
+    """
+
+    def __init__(self, yard, folder, cuts, buffer=0, **options):
+        folder.mkdir(exist_ok=True)
+        self.yard, self.rows, tiles, buffers = yard, {}, [], []
+        strips = list(enumerate(pairwise([-np.inf, *cuts, np.inf])))
+        xy, label_error = yard.xyz[:, :2], yard.label_error
+        for (i, across), (j, along) in product(strips, strips):
+            low, high = np.transpose([across, along])
+            rows, own = (
+                np.flatnonzero(((xy >= low - extra) & (xy < high + extra)).all(axis=1))
+                for extra in (buffer, 0)
+            )
+            kind = {"point_format": 1, "scales": (0.0005,) * 3} if (i + j) % 2 else {}
+            kind |= {"classification": yard.delivered[rows], "intensity": yard.intensity[rows]}
+            path = write_tile(folder / f"{i}-{j}.laz", yard.xyz[rows].round(3) + CORNER, **kind)
+            tiles.append((path, label_error[rows], yard.suggested[rows], []))
+            buffers.append(~np.isin(rows, own))
+            self.rows[path.name] = rows
+        crossing = []
+        for part in ("shed", "bush", "wire"):
+            found = {n: np.flatnonzero(np.isin(r, yard.rows[part])) for n, r in self.rows.items()}
+            crossing.append({name: rows for name, rows in found.items() if len(rows)})
+        options = {"frames": [0] * len(tiles), "buffers": buffers, "crossing": crossing} | options
+        self.audit = write_audit(folder / "audit", tiles, **options)
+
+
+def draw_sample(audit, rows, name=None):
+    [tile] = [audit.tiles[name]] if name else audit.tiles.values()
     points = [SamplePoint(tile.sha256, int(row)) for row in rows]
     one = np.ones(1, int)
     add_round(audit, 0, Round(1, "", one, one, one * 1.0, np.zeros(len(rows), int), points))

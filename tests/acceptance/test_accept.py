@@ -26,6 +26,7 @@ from terrasigma.lidar.acceptance.sample_file import (
 )
 from terrasigma.lidar.acceptance.strata import stratum_keys
 from terrasigma.lidar.reviewing.verdicts import CONFIRMED, Verdict, add_verdict
+from terrasigma.report.delivery_facts import DUPLICATES, MISSING, UNREADABLE, Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = {2: "ground", 5: "vegetation", 6: "building", 14: "wire"}
@@ -381,3 +382,68 @@ def test_the_report_in_a_browser(tmp_path):
     assert text.count(MARKUP) == 2
     facts = "Reject.", "seed 123456", result.judgements_sha256, *delivery.truth, *result.untested
     assert [fact for fact in facts if fact not in text] == []
+
+
+def test_buffers_are_outside_the_population_even_if_it_was_counted_before(tmp_path, monkeypatch):
+    monkeypatch.setattr(population, "_CHUNK", 700)
+    delivery = deliver(tmp_path, every(3, 9))
+    first = delivery.settle()
+    assert (first.decision, first.points, first.buffer_points) == ("reject", 2 * N, 0)
+
+    # The copies stay the same while the buffers change. These hold every error, and more.
+    for step in (7, 11):
+        is_copy = (np.arange(N) % 3 == 0) | (np.arange(N) % step == 0)
+        options = {"contract": LOOSE, "buffers": [is_copy] * 2}
+        delivery.audit = write_audit(delivery.audit.folder, delivery.tiles, **options)
+        result = delivery.settle()
+        assert (result.points, result.buffer_points) == (2 * sum(~is_copy), 2 * sum(is_copy))
+        assert (result.decision, result.overall.errors) == ("accept", 0)
+        assert not any(is_copy[p.row] for each in read_rounds(delivery.audit) for p in each.points)
+        assert result.delivery_sha256 == first.delivery_sha256
+        assert any("the answer was reject" in line for line in result.history)
+
+
+def test_a_second_name_that_is_all_buffer_changes_nothing(tmp_path):
+    delivery = deliver(tmp_path)
+    first = delivery.settle()
+    twin = shutil.copyfile(tmp_path / "0.laz", tmp_path / "z.laz"), *delivery.tiles[0][1:]
+    for owner in (0, 2):
+        buffers = [np.full(N, k not in (1, owner)) for k in range(3)]
+        options = {"contract": LOOSE, "buffers": buffers, "frames": [0] * 3}
+        write_audit(delivery.audit.folder, [*delivery.tiles, twin], **options)
+        result = delivery.accept()
+        assert (result.points, result.overall) == (2 * N, first.overall)
+
+
+def test_tiles_with_equal_files_of_scores_are_counted_apart(tmp_path):
+    delivery = deliver(tmp_path, doubt=0.0)
+    audit = write_audit(tmp_path / "scores", delivery.tiles, contract=LOOSE, findings_only=True)
+    assert len({tile.audited_sha256 for tile in audit.tiles.values()}) == 1
+    counts = np.bincount(np.concatenate(list(delivery.truth.values())))
+    result = terrasigma.accept(audit.folder, seed=1)
+    assert {c.name: c.points for c in result.classes} == {n: counts[k] for k, n in NAMES.items()}
+    delivery.accept(seed=1)
+    assert waiting_points(audit) == waiting_points(delivery.audit)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spoil", "decision"),
+    [
+        (UNREADABLE, np.copy, "inconclusive"),
+        (MISSING, np.copy, "inconclusive"),
+        (MISSING, every(2, 9), "reject"),
+        (DUPLICATES, np.copy, "accept"),
+    ],
+)
+def test_defects_are_disclosed_and_an_absent_tile_bars_acceptance(tmp_path, kind, spoil, decision):
+    delivery = deliver(tmp_path, spoil)
+    delivery.settle()
+    problem = Problem(kind, "lost.laz", f"lost.laz has {MARKUP}", (0.0, 0.0, 1.0, 1.0))
+    write_audit(delivery.audit.folder, delivery.tiles, contract=LOOSE, problems=[problem])
+    result = delivery.accept()
+    assert (result.decision, result.problems, result.waiting) == (decision, (problem,), 0)
+    assert (f"is {kind} (lost.laz)" in (result.cannot_accept or "")) == (kind != DUPLICATES)
+    page = result.report.read_text()
+    assert "lost.laz has &lt;b" in page
+    said = CliRunner().invoke(app, ["accept", str(delivery.audit.folder)]).stdout
+    assert f"which the report lists: {kind} (1)" in " ".join(said.split())

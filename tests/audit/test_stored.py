@@ -7,9 +7,10 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
+from reviews import Client
 
 from terrasigma import accept, apply
-from terrasigma.lidar.auditing.folder import open_audit
+from terrasigma.lidar.auditing.folder import INDEX, open_audit
 from terrasigma.lidar.review import ReviewServer
 from terrasigma.lidar.reviewing.verdicts import standing_verdicts
 
@@ -33,6 +34,17 @@ def test_its_findings_and_verdicts_open(stored):
     assert [verdict.verdict for verdict in standing_verdicts(folder)] == ["confirmed", "dismissed"]
     with ReviewServer(folder) as server:
         assert (server.result().confirmed, server.result().dismissed) == (1, 1)
+
+
+def test_its_index_is_never_rewritten(stored, tmp_path):
+    folder, _ = stored
+    before = (folder / INDEX).read_bytes()
+    apply(folder, tmp_path / "corrected")
+    accept(folder, samples=10)
+    with ReviewServer(folder) as server:
+        Client(server.url).judge(3, "unsure")
+        assert server.result().unsure == 1
+    assert (folder / INDEX).read_bytes() == before
 
 
 def test_it_gives_the_same_corrections(stored, tmp_path):

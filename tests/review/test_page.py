@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from reviews import draw_sample
+from reviews import TiledYard, draw_sample
 from typer.testing import CliRunner
 
 from terrasigma.cli import app
@@ -103,6 +103,25 @@ def test_a_sitting(browser, yard, serve, tmp_path):
         expect(tab.locator("#progress")).to_have_text("3 of 3 judged")
     stored = [verdict.verdict for verdict in standing_verdicts(audit.folder)]
     assert stored == ["confirmed", "confirmed", "unsure", "confirmed"]
+
+
+def test_a_finding_across_seams_is_trimmed_and_undone_as_one(browser, yard, serve, tmp_path):
+    tiled = TiledYard(yard, tmp_path, (14, 40), buffer=3)
+    (tiled.audit.folder / "2-0.laz").unlink()
+    with opened(browser, serve(tiled.audit)) as tab:
+        press(tab, "v", "400 of 400 kept")
+        expect(tab.locator("#facts")).to_contain_text("0-0.laz and 3 more")
+        expect(tab.locator("#lacks")).to_contain_text("2-0.laz does not exist")
+        x, _ = places_of(tab, "#section", BUILDING)
+        tab.keyboard.press("l")
+        lasso(tab, "#section", x.min() - 20, x.min() + 0.6 * np.ptp(x))
+        press(tab, "c", "Saved: #1 confirmed as building")
+        names = {tile.sha256: name for name, tile in tiled.audit.tiles.items()}
+        parts = standing_verdicts(tiled.audit.folder)
+        east = [yard.xyz[tiled.rows[names[part.tile_sha256]][part.rows], 0].max() for part in parts]
+        assert east == pytest.approx([16] * 4, abs=0.25)
+        press(tab, "z", "Undone: confirmed")
+    assert not standing_verdicts(tiled.audit.folder)
 
 
 @pytest.mark.parametrize("size", [(1440, 900), (860, 640)])

@@ -1,7 +1,8 @@
 """Views are cut from a few spans of a tile, and are what a search of all of it would give."""
 
+import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import laspy
 import numpy as np
@@ -15,8 +16,8 @@ from scipy.spatial import KDTree
 import terrasigma
 from terrasigma.io.las import Tile
 from terrasigma.lidar.auditing import guide
-from terrasigma.lidar.auditing.folder import INDEX, Audit, open_audit, write_index
-from terrasigma.lidar.reviewing import cutter, tile_store, views
+from terrasigma.lidar.auditing.folder import INDEX, Audit, open_audit
+from terrasigma.lidar.reviewing import cutter, open_tiles, tile_store, views
 from terrasigma.lidar.reviewing.footprint import Footprint
 from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.tile_store import TileStore
@@ -48,8 +49,11 @@ def audit_of(path, xyz, unit="metre", classification=2):
     return write_audit(path.with_name(f"audit of {path.name}"), [tile]), xyz
 
 
-def store_of(audit):
-    return TileStore(audit, *audit.tiles.values(), lambda: None)
+@contextmanager
+def opened(audit):
+    """Its tiles, and the store of the only one."""
+    with closing(open_tiles.OpenTiles(audit, Freshness(audit), lambda: None)) as tiles:
+        yield tiles, tiles.get(*audit.tiles)
 
 
 @pytest.fixture
@@ -76,7 +80,7 @@ def test_a_search_finds_what_one_of_the_whole_tile_does(
         monkeypatch.setattr(guide, "SPAN_POINTS", 50_000)
     audit, xyz = audit_of(tmp_path / name, field(order, side), unit)
     random, tree = np.random.default_rng(1), KDTree(xyz)
-    with store_of(audit) as store:
+    with opened(audit) as (tiles, store):
         for row in (0, N_POINTS - 1, *random.integers(N_POINTS, size=25)):
             rows = np.sort(tree.query(xyz[row], [*range(1, random.integers(2, 30))])[1])
             # The intensities are the rows.
@@ -86,7 +90,7 @@ def test_a_search_finds_what_one_of_the_whole_tile_does(
             gaps = np.hypot(
                 *(a - a.clip(a[rows].min(), a[rows].max()) for a in (turned.real, turned.imag))
             )
-            pieces = list(Footprint(xyz[rows], bearing).near(store, reach))
+            pieces = list(Footprint(xyz[rows], bearing).near(tiles, store, reach))
             found = np.concatenate([piece.rows for piece in pieces])
             np.testing.assert_array_equal(np.sort(found), np.flatnonzero(gaps < reach))
             np.testing.assert_array_equal(np.hstack([p.points.intensity for p in pieces]), found)
@@ -98,8 +102,8 @@ def test_a_view_decodes_only_the_flight_line_near_it(tmp_path, short_spans):
     row = KDTree(xyz).query(CORNER + np.r_[200, 200, 0])[1]
     # A span's bounding box would cover most of the tile.
     along = np.abs((xyz - xyz[row]) @ [1, 1, 0]) / 2**0.5
-    with store_of(audit) as store:
-        views.blind_view(store, row)
+    with opened(audit) as (tiles, store):
+        views.blind_view(tiles, "a.las", row)
         assert (along < 25).sum() <= store.n_decoded <= (along < 42).sum() < 0.3 * N_POINTS
 
 
@@ -110,10 +114,10 @@ def test_a_view_is_the_same_whatever_the_spans(tmp_path, monkeypatch):
     for span_points in (N_POINTS, 333):
         monkeypatch.setattr(guide, "SPAN_POINTS", span_points)
         xyz = field() + np.random.default_rng(2).random((N_POINTS, 3))
-        audit, xyz = audit_of(tmp_path / f"{span_points}.las", xyz)
+        audit, xyz = audit_of(tmp_path / "a.las", xyz)
         rows = np.sort(KDTree(xyz).query(xyz[30_000], 50)[1])
-        with store_of(audit) as store:
-            view = views.finding_view(store, rows, 70, IS_GROUND)
+        with opened(audit) as (tiles, store):
+            view = views.finding_view(tiles, {store.audited.name: rows}, 70, IS_GROUND)
         cut.append((view.payload, view.subject.heights.tolist()))
     assert cut[0] == cut[1]
 
@@ -124,8 +128,10 @@ def test_the_ground_is_sought_beyond_the_view_if_none_is_in_it(tmp_path, short_s
     xyz[is_roof, 2] = 7
     audit, xyz = audit_of(tmp_path / "a.las", xyz, classification=np.where(is_roof, 6, 2))
     rows = KDTree(xyz).query(CORNER + np.r_[200, 200, 7], [1])[1]
-    with store_of(audit) as store:
-        heights = views.finding_view(store, rows, 0, IS_GROUND).subject.heights
+    with opened(audit) as (tiles, store):
+        heights = views.finding_view(
+            tiles, {store.audited.name: rows}, 0, IS_GROUND
+        ).subject.heights
     np.testing.assert_allclose(heights, 7, atol=0.01)
 
 
@@ -151,9 +157,8 @@ def test_a_real_audit_guides_to_every_point(tmp_path, short_spans):
 
 
 def test_an_index_without_a_guide_is_refused(audit, serve):
-    findings = list(zip(audit.findings(), audit.rows(audit.findings()), strict=True))
-    (audit.folder / INDEX).unlink()
-    write_index(audit.folder / INDEX, audit.settings, audit.tiles.values(), findings)
+    with closing(sqlite3.connect(audit.folder / INDEX, isolation_level=None)) as database:
+        database.execute("DELETE FROM guides")
     with pytest.raises(RefusedError, match=r"no guide to yard\.laz; run `audit --overwrite`"):
         serve(audit).view(rank=1)
 
@@ -164,11 +169,12 @@ def five(yard, tmp_path):
 
 
 def job(key, tile, rows=(0,)):
-    def cut(store):
+    def cut(tiles):
+        store = tiles.get(f"{tile}.las")
         store.at(np.array(rows))
         return views.View(store.tile.path.name.encode())
 
-    return cutter.Job(key, f"{tile}.las", cut)
+    return cutter.Job(key, (f"{tile}.las",), cut)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("OPEN_TILES", 2), ("OPEN_POINTS", 10_000)])
@@ -182,13 +188,13 @@ def test_few_tiles_stay_decoded(five, monkeypatch, limit, value):
             n_decoded.append(len(decoded))
             return super().at(rows)
 
-    monkeypatch.setattr(cutter, "TileStore", Counted)
-    monkeypatch.setattr(cutter, limit, value)
+    monkeypatch.setattr(open_tiles, "TileStore", Counted)
+    monkeypatch.setattr(open_tiles, limit, value)
     jobs = [job(k, k % 5) for k in range(30)]
     with closing(cutter.Cutter(five, Freshness(five))) as working:
         for k, each in enumerate(jobs):
             working.expect(jobs[k:])
-            assert working.view(each).payload.decode() == each.tile
+            assert working.view(each).payload.decode() == each.tiles[0]
     assert (max(n_decoded), len(n_decoded), decoded) == (2, 30, set())
 
 

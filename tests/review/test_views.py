@@ -3,20 +3,11 @@ import pyproj
 import pytest
 from reviews import FOOT, RefusedError, Yard, draw_sample
 from scenes import CORNER, write_tile
-from scipy.spatial import KDTree
 
 from terrasigma.lidar.acceptance.sample_file import judgements
 from terrasigma.lidar.auditing import guide
 from terrasigma.lidar.reviewing import views
 from terrasigma.lidar.reviewing.verdicts import standing_verdicts
-
-
-def rows_of(view, yard):
-    """The yard's point at each of a view's."""
-    origin = np.r_[view["position"], view["z"]] - CORNER
-    distances, rows = KDTree(yard.xyz).query(view["xyz"] + origin)
-    assert distances.max() < 0.003
-    return rows
 
 
 @pytest.mark.parametrize("span", [700, guide.SPAN_POINTS])
@@ -25,7 +16,7 @@ def test_a_view_holds_the_finding_and_then_what_is_near(yard, serve, tmp_path, m
     withheld = np.arange(len(yard.xyz)) % 10 == 0
     audit = yard.audit(tmp_path / "audit", [yard.write(tmp_path / "a.laz", withheld=withheld)])
     view = serve(audit).view(rank=3)
-    rows, wire = rows_of(view, yard), yard.rows["wire"]
+    rows, wire = yard.rows_of(view), yard.rows["wire"]
     np.testing.assert_array_equal(rows[: view["subject"]], wire)
     np.testing.assert_array_equal(view["delivered"], yard.delivered[rows])
     np.testing.assert_array_equal(view["suggested"], yard.suggested[rows])
@@ -99,7 +90,7 @@ def test_the_sample_hides_the_order_of_the_file(yard, audit, serve):
     draw_sample(audit, [4321])
     client = serve(audit)
     assert b"4321" not in client.raw("sample/listing")
-    rows = rows_of(client.view("sample", number=0), yard)
+    rows = yard.rows_of(client.view("sample", number=0))
     assert rows[0] == 4321
     assert abs(np.corrcoef(rows, range(len(rows)))[0, 1]) < 0.1
 

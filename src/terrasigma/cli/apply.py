@@ -33,4 +33,6 @@ def _describe(result: "ApplyResult") -> Iterator[str]:
         f"Changed {n_points:,} point{'s' * (n_points != 1)} in {n_corrected:,} of {n_tiles:,} "
         f"tile{'s' * (n_tiles != 1)}, by {n_verdicts:,} verdict{'s' * (n_verdicts != 1)}."
     )
+    if result.changed_copies:
+        yield f"{result.changed_copies:,} of those points are copies in the tiles' buffers."
     yield f"Wrote {result.output}, with every change in {result.changes_file.name}"

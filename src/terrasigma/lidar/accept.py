@@ -22,7 +22,13 @@ from terrasigma.lidar.acceptance.contract import (
 )
 from terrasigma.lidar.acceptance.population import Population
 from terrasigma.lidar.acceptance.rules import Rules
-from terrasigma.lidar.acceptance.sample_file import Round, add_round, delivery_sha256, reopen_unsure
+from terrasigma.lidar.acceptance.sample_file import (
+    Round,
+    add_round,
+    delivery_sha256,
+    population_sha256,
+    reopen_unsure,
+)
 from terrasigma.lidar.acceptance.standing import Standing, summarise_round
 from terrasigma.lidar.acceptance.strata import WITHHELD, Strata, bands, delivered_codes
 from terrasigma.lidar.auditing.folder import Audit, open_audit
@@ -92,6 +98,8 @@ def accept(
         more_needed=standing.more_needed(),
         points=points,
         tested_points=tested,
+        buffer_points=sum(audit.buffers[t.name].points for t in audit.distinct_tiles.values()),
+        problems=tuple(audit.problems()),
         contract=text,
         is_default_contract=given is None,
         required_classes=tuple(sorted(rules.required)),
@@ -135,7 +143,7 @@ def _extend(
             count = design.round_size(terms, planned, standing.trials)
         if count:
             number = len(standing.rounds) + 1
-            key = f"{seed} {delivery_sha256(audit)} {number}"
+            key = f"{seed} {population_sha256(audit)} {number}"
             drawn, places = draw(key, chances, strata.sizes, count)
             points = population.locate(strata.keys[drawn], places)
             model = audit.settings.model_sha256

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import OutputError
-from terrasigma.io.las import Points, open_tile
+from terrasigma.io.las import Points, file_sha256, open_tile
 from terrasigma.io.las_writer import rewrite_tile
 from terrasigma.io.outputs import check_output, whole_folder, writing
 from terrasigma.io.tables import Row, WriteRows, csv_table
@@ -22,12 +22,12 @@ from terrasigma.lidar.auditing.folder import (
     LABEL_ERROR,
     Audit,
     AuditedTile,
-    file_sha256,
     is_audit,
     open_audit,
 )
 from terrasigma.lidar.reviewing.judged import AuditVerdicts, Judged
 from terrasigma.progress import Progress, silent
+from terrasigma.report.delivery_facts import UNREADABLE
 
 CHANGES, HASHES = "changes.csv", "tiles.csv"
 _CHANGE_COLUMNS = (
@@ -57,9 +57,11 @@ class ApplyResult:
     changes_file: Path
     hashes_file: Path
     changed: int
-    """Points whose class differs from the delivered one."""
+    """Points whose class differs from the delivered one: the rows of `changes_file`."""
+    changed_copies: int
+    """Those among them that are copies, in one tile's buffer, of another's points."""
     verdicts_applied: int
-    """Those that changed a point."""
+    """Those that changed a point. One that crosses seams counts once."""
     verdicts_unused: int
     """Those made on other versions of the tiles, or on other tiles."""
     tiles: tuple[CorrectedTile, ...]
@@ -107,6 +109,7 @@ def apply(
         output / CHANGES,
         output / HASHES,
         sum(tile.changed for tile in corrected),
+        corrector.n_copies,
         len(corrector.applied),
         verdicts.n_unused,
         tuple(corrected),
@@ -163,19 +166,20 @@ class _Corrector:
         self._audit, self._verdicts, self._record = audit, verdicts, record
         self.applied: set[int] = set()
         self._blanked: set[str] = set()
-        self._n_moved = self._n_unindexed = 0
+        self.n_copies = self._n_moved = self._n_unindexed = 0
 
     def copy(self, tile: AuditedTile, path: Path) -> int:
         """Returns how many points changed."""
-        source = Path(tile.source)
-        is_there, same_kind = source.exists(), source.suffix.lower() == path.suffix.lower()
-        if is_there and same_kind and not self._verdicts.confirms_any(tile):
+        source = tile.local_las()
+        is_same_kind = source and source.suffix.lower() == path.suffix.lower()
+        if source and is_same_kind and not self._verdicts.confirms_any(tile):
             shutil.copyfile(source, path)
             return 0
-        opened, n_changed = open_tile(source if is_there else self._audit.folder / tile.name), 0
-        self._n_moved += not is_there
+        opened = open_tile(source) if source else self._audit.open(tile)[0]
+        buffer, n_changed = self._audit.buffer_rows(tile), 0
+        self._n_moved += not source
         self._n_unindexed += any(vlr.key[0] == "copc" for vlr in opened.header.vlrs)
-        dropped = () if is_there else tuple(FIELDS)
+        dropped = () if source else tuple(FIELDS)
         with rewrite_tile(opened, path, {}, dropped) as writer:
             for judged in self._verdicts.chunks(tile, opened):
                 points, settled = judged.points, judged.settled
@@ -186,6 +190,7 @@ class _Corrector:
                     self._blanked |= _blank_stale_fields(points, changed).difference(dropped)
                     self.applied.update(ids.tolist())
                     n_changed += len(changed)
+                    self.n_copies += int(buffer.holds(judged.first_row + changed).sum())
                 writer.write(points, judged.codes, np.empty((len(points), 0)))
         return n_changed
 
@@ -208,8 +213,10 @@ class _Corrector:
         if self._n_moved:
             yield (
                 f"{self._n_moved:,} of the delivered files are no longer where they were audited, "
-                "so their points are taken from the audited copies"
+                "or are remote or not LAS, so their points are taken from the audited copies"
             )
+        if lost := [p.tile for p in self._audit.problems() if p.kind == UNREADABLE]:
+            yield f"unreadable tiles are left out: {len(lost):,}, such as {lost[0]}"
         if self._n_unindexed:
             yield f"{self._n_unindexed:,} of the tiles were COPC, and are now plain LAZ"
         for name in sorted(self._blanked):

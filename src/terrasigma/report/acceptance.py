@@ -1,6 +1,7 @@
 """The page that the buyer and the vendor sign."""
 
 import math
+from collections import Counter
 
 from terrasigma.report.acceptance_facts import Acceptance, Rate
 from terrasigma.report.page import NO_VALUE, percent, render
@@ -41,6 +42,9 @@ def left_out(result: Acceptance) -> list[str]:
             f"Excused, though not delivered as their class: {counts}, of the {result.judged:,} "
             "judged. A class in the contract's `required` list is never excused."
         )
+    if kinds := Counter(problem.kind for problem in result.problems):
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in kinds.items())
+        lines.append(f"The audit found defects in the files, which the report lists: {counts}.")
     return lines
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from terrasigma.report.delivery_facts import Problem
+
 ACCEPT, REJECT, INCONCLUSIVE = "accept", "reject", "inconclusive"
 
 
@@ -96,6 +98,10 @@ class Acceptance:
     """About how many more points will decide. None if decided, or if no number is in sight."""
     points: int
     tested_points: int
+    buffer_points: int
+    """Copies of other tiles' points. They are not among `points`."""
+    problems: tuple[Problem, ...]
+    """The defects of the files that the audit found."""
     contract: str
     """Its text."""
     is_default_contract: bool

@@ -1,17 +1,33 @@
 """What a person who signs should know: what was not tested, and what else was tried."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from terrasigma.lidar.acceptance.contract import OVERALL, Contract
 from terrasigma.lidar.acceptance.rules import Rules
-from terrasigma.lidar.acceptance.sample_file import delivery_sha256, sample_file
+from terrasigma.lidar.acceptance.sample_file import population_sha256, sample_file
 from terrasigma.lidar.acceptance.strata import SYNTHETIC, WITHHELD, Strata, bands, delivered_codes
 from terrasigma.lidar.auditing.folder import Audit
 from terrasigma.lidar.schemes import OVERLAP
 from terrasigma.report.acceptance_facts import INCONCLUSIVE, ClassResult
+from terrasigma.report.delivery_facts import MISSING, UNREADABLE, Problem
 from terrasigma.report.page import percent
+
+_NAMED = 3
+
+
+def absent_tiles(problems: Sequence[Problem]) -> str | None:
+    """Why no sample can accept this delivery, if some of it is not there to be drawn from."""
+    absent = {p.tile: p.kind for p in problems if p.kind in (UNREADABLE, MISSING)}
+    if not absent:
+        return None
+    names = ", ".join(list(absent)[:_NAMED]) + ", ..." * (len(absent) > _NAMED)
+    are, them = ("tile is", "it") if len(absent) == 1 else ("tiles are", "them")
+    return (
+        f"It cannot be accepted: {len(absent):,} {are} {' or '.join(sorted({*absent.values()}))} "
+        f"({names}). Have {them} delivered and audit again; the whole then gets a new sample."
+    )
 
 
 def too_little_tested(contract: Contract, rules: Rules, strata: Strata) -> str | None:
@@ -76,7 +92,7 @@ def untested_qualities(
 
 
 def record_look(audit: Audit, contract: str, judged: int, decision: str) -> None:
-    look = [delivery_sha256(audit), contract, judged, decision]
+    look = [population_sha256(audit), contract, judged, decision]
     with sample_file(audit, write=True) as database:
         database.execute(
             "INSERT INTO looks (delivery_sha256, contract, judged, decision) VALUES (?, ?, ?, ?)",
@@ -85,7 +101,7 @@ def record_look(audit: Audit, contract: str, judged: int, decision: str) -> None
 
 
 def history(audit: Audit, contract: str, decision: str) -> list[str]:
-    delivery = delivery_sha256(audit)
+    delivery = population_sha256(audit)
     with sample_file(audit) as database:
         samples = database.execute(
             """SELECT delivery_sha256, min(time), count(*)
@@ -107,7 +123,8 @@ def history(audit: Audit, contract: str, decision: str) -> list[str]:
             [delivery],
         )
     lines = [
-        f"{time}: a sample of {count:,} was drawn from other tiles (delivery {other[:12]})."
+        f"{time}: a sample of {count:,} was drawn from other tiles, or from these with other "
+        f"buffers (delivery {other[:12]})."
         for other, time, count in samples
     ]
     for tiles, text, answer, time, judged, _ in looks:

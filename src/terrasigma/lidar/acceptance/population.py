@@ -6,27 +6,24 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.io.las import open_tile
 from terrasigma.lidar.acceptance.sample_file import SamplePoint, sample_file
 from terrasigma.lidar.acceptance.strata import Strata, stratum_keys
-from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS, Audit, AuditedTile
+from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS, Audit, AuditedTile, Rows
 from terrasigma.progress import Progress
 
 _CHUNK = 1_000_000
 
 
 class Population:
-    """A stratum's points are in the order of their tiles' hashes, then of their rows."""
+    """A stratum's points are in the order of their tiles' hashes, then of their rows.
+
+    Buffers are outside it, and a tile that was delivered under two names counts once.
+    """
 
     def __init__(self, audit: Audit, progress: Progress) -> None:
         self._audit, self._progress = audit, progress
-        # A tile that was delivered under two names counts once.
-        by_hash = {tile.sha256: tile for _, tile in sorted(audit.tiles.items())}
-        self._tiles = [by_hash[sha256] for sha256 in sorted(by_hash)]
-        self._by_tile = []
-        for done, tile in enumerate(self._tiles, 1):
-            self._by_tile.append(self._census(tile))
-            progress("Counting points", done, len(self._tiles))
+        self._tiles = list(audit.distinct_tiles.values())
+        self._by_tile = self._censuses()
         self.strata = Strata.joined(self._by_tile)
 
     def locate(self, keys: NDArray[np.int64], places: NDArray[np.int64]) -> list[SamplePoint]:
@@ -46,38 +43,53 @@ class Population:
     def _rows(
         self, tile: AuditedTile, keys: NDArray[np.int64], places: NDArray[np.int64]
     ) -> NDArray[np.int64]:
-        rows, start = np.full(len(keys), -1), 0
-        for chunk, _ in self._chunks(tile):
+        rows = np.full(len(keys), -1)
+        for chunk, _, own_rows in self._chunks(tile):
             for key in np.unique(keys[rows < 0]):
                 members, own = np.flatnonzero(chunk == key), (keys == key) & (rows < 0)
                 here = own & (places < len(members))
-                rows[here] = start + members[places[here]]
+                rows[here] = own_rows[members[places[here]]]
                 places = places - own * len(members)
             if rows.min() >= 0:
                 break
-            start += len(chunk)
         return rows
 
-    def _census(self, tile: AuditedTile) -> Strata:
+    def _censuses(self) -> list[Strata]:
         """Kept, so that a later run reads only the tiles that it draws from."""
         with sample_file(self._audit) as database:
-            query = "SELECT json FROM censuses WHERE audited_sha256 = ?"
-            if stored := database.execute(query, [tile.audited_sha256]).fetchone():
-                columns = json.loads(stored[0])
-                keys, sizes = (np.array(columns[name], np.int64) for name in ("keys", "sizes"))
-                return Strata(keys, sizes, np.array(columns["expected_errors"], float))
-        strata = Strata.joined(Strata.of_points(*chunk) for chunk in self._chunks(tile))
-        text = json.dumps({name: column.tolist() for name, column in vars(strata).items()})
-        with sample_file(self._audit, write=True) as database:
-            query = "INSERT OR IGNORE INTO censuses VALUES (?, ?)"
-            database.execute(query, [tile.audited_sha256, text])
-        return strata
+            kept = dict(map(tuple, database.execute("SELECT audited_sha256, json FROM censuses")))
+        found, new = [], {}
+        try:
+            for tile in self._tiles:
+                if (key := self._census_key(tile)) in kept:
+                    columns = json.loads(kept[key])
+                    keys, sizes = (np.array(columns[name], np.int64) for name in ("keys", "sizes"))
+                    strata = Strata(keys, sizes, np.array(columns["expected_errors"], float))
+                else:
+                    strata = Strata.joined(Strata.of_points(*c[:2]) for c in self._chunks(tile))
+                    new[key] = json.dumps(
+                        {k: column.tolist() for k, column in vars(strata).items()}
+                    )
+                found.append(strata)
+                self._progress("Counting points", len(found), len(self._tiles))
+        finally:
+            # Together, since waiting for the disk takes as long as counting a small tile.
+            with sample_file(self._audit, write=True) as database:
+                database.executemany("INSERT OR IGNORE INTO censuses VALUES (?, ?)", new.items())
+        return found
 
-    def _chunks(
-        self, tile: AuditedTile
-    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.floating]]]:
-        for points in open_tile(self._audit.folder / tile.name).chunks(_CHUNK):
-            label_error = points.field(LABEL_ERROR)
+    def _census_key(self, tile: AuditedTile) -> str:
+        """All that a census depends on. Unlike a copy, a file of scores holds no classes."""
+        delivered = tile.sha256 * self._audit.settings.findings_only
+        hashes = tile.audited_sha256, delivered, self._audit.buffers[tile.name].sha256
+        return " ".join(filter(None, hashes))
+
+    def _chunks(self, tile: AuditedTile) -> Iterator[tuple[NDArray[np.int64], NDArray, Rows]]:
+        """The stratum, `label_error` and row of each point outside the buffer."""
+        (opened, _), buffer = self._audit.open(tile), self._audit.buffer_rows(tile)
+        for number, points in enumerate(opened.chunks(_CHUNK, brief=True)):
+            rows = number * _CHUNK + np.arange(len(points))
+            label_error, is_own = points.field(LABEL_ERROR), ~buffer.holds(rows)
             keys = stratum_keys(
                 points.classification,
                 points.field(SUGGESTED_CLASS),
@@ -86,4 +98,4 @@ class Population:
                 synthetic=points.synthetic,
                 overlap=points.overlap,
             )
-            yield keys, label_error
+            yield keys[is_own], label_error[is_own], rows[is_own]

@@ -1,15 +1,16 @@
 """The blind sample and its judgements: a file apart, so that no other verdict can enter it.
 
 Rows are only ever added. A set of tiles has one sample, which grows by rounds and never starts
-afresh, so no seed can be tried and discarded.
+afresh, so no seed can be tried and discarded. Its key is `population_sha256`.
 """
 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -157,7 +158,7 @@ def add_round(audit: Audit, number: int, new: Round) -> None:
         [[id]] = database.execute(
             "INSERT INTO rounds (delivery_sha256, number, seed, model_sha256) "
             "VALUES (?, ?, ?, ?) RETURNING id",
-            [delivery_sha256(audit), number, str(new.seed), new.model_sha256],
+            [population_sha256(audit), number, str(new.seed), new.model_sha256],
         )
         strata = zip(new.strata.tolist(), new.sizes.tolist(), new.chances.tolist(), strict=True)
         database.executemany("INSERT INTO strata VALUES (?, ?, ?, ?)", ([id, *s] for s in strata))
@@ -171,14 +172,27 @@ def add_round(audit: Audit, number: int, new: Round) -> None:
 def read_rounds(audit: Audit) -> list[Round]:
     with sample_file(audit) as database:
         query = "SELECT * FROM rounds WHERE delivery_sha256 = ? ORDER BY number"
-        rows = database.execute(query, [delivery_sha256(audit)]).fetchall()
+        rows = database.execute(query, [population_sha256(audit)]).fetchall()
         return [_read_round(database, row) for row in rows]
 
 
 def delivery_sha256(audit: Audit) -> str:
     """Of the delivered tiles' hashes, sorted, a line each. Names and models do not enter it."""
-    hashes = sorted({tile.sha256 for tile in audit.tiles.values()})
-    return hashlib.sha256("".join(f"{sha256}\n" for sha256 in hashes).encode()).hexdigest()
+    return _lines_sha256(audit.distinct_tiles)
+
+
+@lru_cache(1)
+def population_sha256(audit: Audit) -> str:
+    """The same, with the hash of each buffer after its tile's. Draws from a population with other
+    buffers had other chances, and some of these points had none, so they cannot be used."""
+    return _lines_sha256(
+        f"{sha256} {audit.buffers[tile.name].sha256}".rstrip()
+        for sha256, tile in audit.distinct_tiles.items()
+    )
+
+
+def _lines_sha256(lines: Iterable[str]) -> str:
+    return hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()
 
 
 def sample_file(audit: Audit, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
@@ -198,7 +212,7 @@ def _read_round(database: sqlite3.Connection, row: sqlite3.Row) -> Round:
 
 def _drawn(database: sqlite3.Connection, audit: Audit) -> dict[SamplePoint, None]:
     """In order, and a point that was drawn twice only once."""
-    rows = database.execute(f"{_DRAWS} ORDER BY draws.id", [delivery_sha256(audit)])
+    rows = database.execute(f"{_DRAWS} ORDER BY draws.id", [population_sha256(audit)])
     return dict.fromkeys(SamplePoint(*row) for row in rows)
 
 
@@ -208,7 +222,7 @@ def _standing(database: sqlite3.Connection, audit: Audit) -> dict[SamplePoint, J
         WHERE choices = ? AND id NOT IN (SELECT judgement FROM undone)
             AND (tile_sha256, row) IN ({_DRAWS})
         GROUP BY tile_sha256, row ORDER BY max(id)""",
-        [_choices(audit), delivery_sha256(audit)],
+        [_choices(audit), population_sha256(audit)],
     )
     return {SamplePoint(*row[:2]): Judgement(*row[2:5]) for row in rows}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from terrasigma.lidar.acceptance.contract import COMMISSION, OMISSION, Contract, Limit
 from terrasigma.lidar.acceptance.design import fewest_draws, plan, round_up
-from terrasigma.lidar.acceptance.disclosures import too_little_tested
+from terrasigma.lidar.acceptance.disclosures import absent_tiles, too_little_tested
 from terrasigma.lidar.acceptance.evidence import (
     CANNOT_TELL,
     Evidence,
@@ -57,7 +57,8 @@ class Standing:
         on_limits = joint_decision(self.trials) if self.used else INCONCLUSIVE
         self.is_open = on_limits == INCONCLUSIVE
         """Whether more draws can settle anything."""
-        self.cannot_accept = too_little_tested(contract, rules, strata)
+        obstacles = absent_tiles(audit.problems()), too_little_tested(contract, rules, strata)
+        self.cannot_accept = " ".join(filter(None, obstacles)) or None
         self.decision = INCONCLUSIVE if self.cannot_accept and on_limits == ACCEPT else on_limits
         keys = np.array([key for each in self.rounds for key in each.strata[each.drawn]], np.int64)
         self._keys = keys[: len(self._points)]

@@ -1,5 +1,6 @@
 """The code that each point of a confirmed finding gets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,16 +11,26 @@ from terrasigma.lidar.schemes import PointClass
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """A finding's points."""
+class Part:
+    """A finding's points in one tile, with those that are copies."""
 
+    tile_sha256: str
     rows: NDArray[np.int64]
+    places: NDArray[np.intp]
+    """For each of `rows`, the point of the subject that it is, or that it copies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A finding's points, each once."""
+
+    parts: Sequence[Part]
     delivered: NDArray[np.uint8]
     suggested: NDArray[np.uint8]
     heights: NDArray[np.float32]
     """In metres above the ground, or NaN where there is none within reach."""
     max_class: int
-    """The highest code that the tile's point format holds."""
+    """The highest code that the point formats of all its tiles hold."""
 
     def codes_by_height(self, point_class: PointClass) -> NDArray[np.uint8]:
         """As in `classify`, a point with no ground within reach goes to the highest band."""

@@ -11,15 +11,13 @@ from typing import TypeVar
 from terrasigma.errors import InputError, TerrasigmaError
 from terrasigma.lidar.auditing.folder import Audit
 from terrasigma.lidar.reviewing.freshness import Freshness
-from terrasigma.lidar.reviewing.tile_store import TileStore
+from terrasigma.lidar.reviewing.open_tiles import OpenTiles
 from terrasigma.lidar.reviewing.views import View
 
 AHEAD = 16
 """How many of the next views are kept ready, and how many of the last."""
 FORESIGHT = 64
 """How many of the next views have their tiles hashed."""
-OPEN_TILES, OPEN_POINTS = 8, 100_000_000
-"""The most that stays decoded, besides what the tile in hand adds."""
 
 Work = TypeVar("Work")
 
@@ -27,8 +25,9 @@ Work = TypeVar("Work")
 @dataclass(frozen=True)
 class Job:
     key: Hashable
-    tile: str
-    cut: Callable[[TileStore], View] = field(compare=False)
+    tiles: tuple[str, ...]
+    """Those that hold its subject."""
+    cut: Callable[[OpenTiles], View] = field(compare=False)
 
 
 class _OvertakenError(Exception):
@@ -39,8 +38,7 @@ class Cutter:
     """It decodes in short steps, so it can turn at once to a view that someone waits for."""
 
     def __init__(self, audit: Audit, freshness: Freshness) -> None:
-        self._audit, self._freshness = audit, freshness
-        self._stores: OrderedDict[str, TileStore] = OrderedDict()
+        self._freshness, self._tiles = freshness, OpenTiles(audit, freshness, self._give_way)
         self._change = threading.Condition()
         self._views: OrderedDict[Job, View] = OrderedDict()
         self._awaited: dict[Job, Future[View]] = {}
@@ -62,8 +60,7 @@ class Cutter:
             thread.join()
         for future in self._awaited.values():
             future.set_exception(_ended())
-        for store in self._stores.values():
-            store.close()
+        self._tiles.close()
 
     def expect(self, jobs: Sequence[Job]) -> None:
         """The views that will be asked for, the soonest first."""
@@ -80,7 +77,8 @@ class Cutter:
                 future = self._awaited.setdefault(job, Future())
                 self._resume()
         view = view or future.result()
-        self._freshness.check(job.tile)
+        for name in job.tiles:
+            self._freshness.check(name)
         return view
 
     @contextmanager
@@ -114,7 +112,8 @@ class Cutter:
 
     def _hash(self) -> None:
         def unhashed() -> str | None:
-            return next((j.tile for j in self._expected if j.tile not in self._hashed), None)
+            names = (name for job in self._expected for name in job.tiles)
+            return next((name for name in names if name not in self._hashed), None)
 
         while name := self._wait_for(unhashed):
             # Whoever asks for one of its views will meet the error.
@@ -126,9 +125,10 @@ class Cutter:
     def _cut(self) -> None:
         while job := self._wait_for(self._next_job):
             self._in_hand = job
+            self._tiles.begin_view()
             try:
                 with suppress(_OvertakenError):
-                    self._keep(job, job.cut(self._store(job.tile)))
+                    self._keep(job, job.cut(self._tiles))
             except Exception as error:
                 self._fail(job, error)
 
@@ -137,27 +137,15 @@ class Cutter:
         if self._awaited:
             # The page also asks for views ahead of time, so the soonest of those goes first.
             return min(self._awaited, key=lambda job: soon.index(job) if job in soon else AHEAD)
-        return soon[0] if soon and soon[0].tile in self._hashed else None
+        return soon[0] if soon and self._hashed.issuperset(soon[0].tiles) else None
 
     def _give_way(self) -> None:
         if self._wait_for(self._next_job) != self._in_hand:
             raise _OvertakenError
 
-    def _store(self, name: str) -> TileStore:
-        self._freshness.check(name)
-        stores = self._stores
-        if name not in stores:
-            stores[name] = TileStore(self._audit, self._audit.tiles[name], self._give_way)
-        stores.move_to_end(name)
-        while len(stores) > OPEN_TILES or (
-            len(stores) > 1 and sum(store.n_decoded for store in stores.values()) > OPEN_POINTS
-        ):
-            stores.popitem(last=False)[1].close()
-        return stores[name]
-
     def _keep(self, job: Job, view: View) -> None:
         # What was decoded from a file that changed meanwhile must not be kept.
-        self._freshness.check(job.tile)
+        self._tiles.check_in_hand()
         with self._change:
             self._views[job] = view
             if future := self._awaited.pop(job, None):
@@ -167,11 +155,10 @@ class Cutter:
                 del self._views[stale]
 
     def _fail(self, job: Job, error: Exception) -> None:
-        """Whoever asks for one of this tile's views will meet the error, and show it."""
-        if store := self._stores.pop(job.tile, None):
-            store.close()
+        """Whoever asks for one of these tiles' views will meet the error, and show it."""
+        self._tiles.discard_in_hand()
         with self._change:
-            self._expected = [other for other in self._expected if other.tile != job.tile]
+            self._expected = [other for other in self._expected if other.tiles != job.tiles]
             if future := self._awaited.pop(job, None):
                 future.set_exception(error)
 

@@ -1,4 +1,4 @@
-"""The ground that some points stand on, and the points of their tile that are near it."""
+"""The ground that some points stand on, and the points of any tile that are near it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.io.las import Points
-from terrasigma.lidar.reviewing.tile_store import Rows, TileStore
+from terrasigma.lidar.auditing.folder import Rows
+from terrasigma.lidar.auditing.guide import units_per_metre
+from terrasigma.lidar.reviewing.open_tiles import OpenTiles
+from terrasigma.lidar.reviewing.tile_store import TileStore
 
 _SLACK_METRES = 2
 """Within this of any point, a lattice of metres has a node in that point's cell."""
@@ -16,6 +19,7 @@ _SLACK_METRES = 2
 
 @dataclass(frozen=True, eq=False)
 class Nearby:
+    store: TileStore
     points: Points
     rows: Rows
     xyz: NDArray[np.float64]
@@ -39,19 +43,21 @@ class Footprint:
     def corners(self) -> NDArray[np.float64]:
         return self._origin + list(product(*np.c_[self._low, self._high])) @ self._axes
 
-    def near(self, store: TileStore, reach: float) -> Iterator[Nearby]:
+    def near(self, tiles: OpenTiles, home: TileStore, reach: float) -> Iterator[Nearby]:
         """In pieces, so that memory is bounded: all within `reach` metres that is not withheld."""
         wider = reach + _SLACK_METRES
         steps = map(np.arange, self._low[:, 0] - wider, self._high[:, 0] + wider)
         lattice: NDArray = np.reshape(np.meshgrid(*steps), (2, -1))
         lattice = lattice[:, self._squared_gaps(lattice) <= wider**2]
-        nodes = store.units.to_file(self._origin + lattice.T @ self._axes)
-        for points, rows in store.among(nodes):
-            xyz = store.units.to_metres(points)
-            squared = self._squared_gaps(self._turned(xyz))
-            near = np.flatnonzero((squared < reach**2) & ~points.withheld)
-            points = store.tile.points(points.records.take(near, axis=0))
-            yield Nearby(points, rows[near], xyz.take(near, axis=0), squared[near])
+        nodes = home.units.to_file(self._origin + lattice.T @ self._axes)
+        slack = _SLACK_METRES * units_per_metre(home.units, self._origin)
+        for store in tiles.around(home, nodes, slack):
+            for points, rows in store.among(nodes):
+                xyz = store.units.to_metres(points)
+                squared = self._squared_gaps(self._turned(xyz))
+                near = np.flatnonzero((squared < reach**2) & ~points.withheld)
+                points = store.tile.points(points.records.take(near, axis=0))
+                yield Nearby(store, points, rows[near], xyz.take(near, axis=0), squared[near])
 
     def _turned(self, xyz: NDArray[np.float64]) -> NDArray[np.float64]:
         """Rows of distances along the bearing and across it."""

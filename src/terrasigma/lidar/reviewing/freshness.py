@@ -28,7 +28,7 @@ class Freshness:
         self.check_index()
         tile = self._audit.tiles[name]
         with self._locks[name]:
-            stamps = _stamp(self._audit.folder / name), _stamp(Path(tile.source))
+            stamps = _stamp(self._audit.audited_path(tile)), _stamp(Path(tile.source))
             if self._checked.get(name) != stamps:
                 self._audit.check_unchanged(tile)
                 self._checked[name] = stamps

@@ -40,11 +40,15 @@ class AuditVerdicts:
     def __init__(self, audit: Audit) -> None:
         self._path = audit.folder / VERDICTS
         stored, hashes = standing_verdicts(audit.folder), {t.sha256 for t in audit.tiles.values()}
-        self.by_id = {verdict.id: verdict for verdict in stored if verdict.tile_sha256 in hashes}
-        self._by_tile: dict[str, list[Verdict]] = defaultdict(list)
-        for verdict in self.by_id.values():
-            self._by_tile[verdict.tile_sha256].append(verdict)
-        self.n_unused = len(stored) - len(self.by_id)
+        parts = [part for part in stored if part.tile_sha256 in hashes]
+        self.by_id = {part.id: part for part in parts}
+        """Oldest first, a part of each, for what all its parts share."""
+        self.by_tile: dict[str, list[Verdict]] = defaultdict(list)
+        for part in parts:
+            self.by_tile[part.tile_sha256].append(part)
+        incomplete = {part.id for part in stored if part.tile_sha256 not in hashes}
+        self.n_unused = len(incomplete - self.by_id.keys())
+        self._n_partly_used = len(incomplete) - self.n_unused
 
     def notes(self) -> Iterator[str]:
         if self.n_unused:
@@ -52,6 +56,11 @@ class AuditVerdicts:
                 f"{self.n_unused:,} of the {self.n_unused + len(self.by_id):,} verdicts in "
                 f"{self._path} are not used: they were made on other versions of these tiles, or "
                 "on other tiles"
+            )
+        if self._n_partly_used:
+            yield (
+                f"{self._n_partly_used:,} of the verdicts in {self._path} are used only in part: "
+                "they cross into tiles that have since changed, or are not in this audit"
             )
 
     def confirms_any(self, tile: AuditedTile) -> bool:
@@ -71,7 +80,7 @@ class AuditVerdicts:
     def _holding(self, tile: AuditedTile) -> Sequence[NDArray]:
         """The settled rows, rising; and for each its code, verdict's id and whether it confirms."""
         parts = [np.empty((5, 0), np.int64)]
-        for v in reversed(self._by_tile[tile.sha256]):
+        for v in reversed(self.by_tile[tile.sha256]):
             if len(v.rows) != len(v.codes) or ((v.rows < 0) | (v.rows >= tile.points)).any():
                 raise InputError(
                     f"{self._path} is damaged: verdict {v.id} does not fit the points of "

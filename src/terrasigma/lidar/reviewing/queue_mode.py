@@ -17,9 +17,9 @@ from terrasigma.lidar.reviewing.codes import Subject
 from terrasigma.lidar.reviewing.cutter import FORESIGHT, Cutter, Job
 from terrasigma.lidar.reviewing.freshness import Freshness
 from terrasigma.lidar.reviewing.ledger import OPEN, STATUSES, Ledger
+from terrasigma.lidar.reviewing.open_tiles import OpenTiles
 from terrasigma.lidar.reviewing.ranking import Ranking
 from terrasigma.lidar.reviewing.server import Message, RequestError, value
-from terrasigma.lidar.reviewing.tile_store import TileStore
 from terrasigma.lidar.reviewing.verdicts import CONFIRMED, Verdict
 from terrasigma.lidar.reviewing.views import View, finding_view
 from terrasigma.lidar.schemes import N_CODES, PointClass
@@ -29,7 +29,7 @@ from terrasigma.report.review_page import pack
 LONGEST_LIST = 5_000
 _SHOWN = (
     *("rank", "tile", "reason", "delivered", "delivered_name", "suggested", "suggested_name"),
-    *("points", "x", "y", "z", "length", "width", "height"),
+    *("points", "x", "y", "z", "length", "width", "height", "other_tiles"),
 )
 
 
@@ -79,9 +79,9 @@ class QueueMode:
 
     def judge(self, message: Message) -> Message:
         place, listing = self._place_of(message.get("rank")), self._listing(message)
-        verdict = self._verdict(place, message)
+        parts = self._verdict(place, message)
         with self._alone():
-            return self._list(listing, self.ledger.add(verdict, place))
+            return self._list(listing, self.ledger.add(parts, place))
 
     def undo(self, message: Message) -> Message:
         """Undo this reviewer's latest verdict, and go back to its finding."""
@@ -103,21 +103,25 @@ class QueueMode:
             self._freshness.check_index()
             yield
 
-    def _verdict(self, place: int, message: Message) -> Verdict:
+    def _verdict(self, place: int, message: Message) -> list[Verdict]:
         finding, verdict = self.findings[place], message.get("verdict")
         if verdict == OPEN or verdict not in STATUSES:
             raise RequestError(f"'verdict' must be one of {', '.join(STATUSES[1:])}")
         subject = self._view(place).subject
         assert subject
-        kept, codes = _kept(message, len(subject.rows)), subject.delivered
+        kept, codes = _kept(message, len(subject.delivered)), subject.delivered
         if verdict == CONFIRMED:
             codes = self._corrected(finding, subject, value(message, "class", str, optional=True))
             if (codes == subject.delivered)[kept].all():
                 raise InputError("these points already have that class; choose another, or dismiss")
-        sha256, rows = self._audit.tiles[finding.tile].sha256, subject.rows
-        return Verdict(
-            sha256, verdict, rows, rows[kept], codes[kept], finding.reason, self._reviewer
-        )
+        parts = []
+        for part in subject.parts:
+            own = kept[part.places]
+            points = part.rows, part.rows[own], codes[part.places[own]]
+            parts.append(
+                Verdict(part.tile_sha256, verdict, *points, finding.reason, self._reviewer)
+            )
+        return parts
 
     def _corrected(self, finding: Finding, subject: Subject, name: str | None) -> NDArray[np.uint8]:
         classes = self._audit.settings.classes
@@ -135,11 +139,11 @@ class QueueMode:
     def _job(self, place: int) -> Job:
         finding = self.findings[place]
 
-        def cut(store: TileStore) -> View:
-            [rows] = self._audit.rows([finding])
-            return finding_view(store, rows, finding.bearing, self._is_ground)
+        def cut(tiles: OpenTiles) -> View:
+            [rows] = self._audit.rows_by_tile([finding])
+            return finding_view(tiles, rows, finding.bearing, self._is_ground)
 
-        return Job(finding.rank, finding.tile, cut)
+        return Job(finding.rank, (finding.tile, *finding.other_tiles), cut)
 
     def _place_of(self, rank: object) -> int:
         if type(rank) is not int or rank not in self._place:

@@ -21,7 +21,7 @@ class SampleMode:
     def __init__(self, audit: Audit, cutter: Cutter, freshness: Freshness, reviewer: str) -> None:
         self._audit, self._cutter, self._freshness = audit, cutter, freshness
         self._reviewer, self._lock = reviewer, threading.Lock()
-        self._names = {tile.sha256: tile.name for tile in audit.tiles.values()}
+        self._names = {sha256: tile.name for sha256, tile in audit.distinct_tiles.items()}
         # The page knows a point by a serial number: in a file sorted by class, its row would tell.
         self._numbers: dict[SamplePoint, int] = {}
         self._points: dict[int, SamplePoint] = {}
@@ -68,4 +68,5 @@ class SampleMode:
         raise RequestError("there is no point of that number")
 
     def _job(self, point: SamplePoint) -> Job:
-        return Job(point, self._names[point.tile_sha256], partial(blind_view, row=point.row))
+        name = self._names[point.tile_sha256]
+        return Job(point, (name,), partial(blind_view, name=name, row=point.row))

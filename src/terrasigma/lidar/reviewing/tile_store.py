@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from terrasigma.compiled.workers import available_cores
 from terrasigma.io.las import Points
 from terrasigma.io.scratch import Column
-from terrasigma.lidar.auditing.folder import Audit, AuditedTile
+from terrasigma.lidar.auditing.folder import Audit, AuditedTile, Rows
 
 _BATCH = available_cores()
 """A span for each core. The LAZ codec holds Python's lock, so a key may wait for one batch."""
 _PIECE = 1 << 17
 _FENCE_STEP = 128
-
-Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +33,7 @@ class TileStore(ExitStack):
 
     def __init__(self, audit: Audit, audited: AuditedTile, give_way: Callable[[], None]) -> None:
         super().__init__()
+        self.audited, self.buffer = audited, audit.buffer_rows(audited)
         self.tile, self.units = audit.open(audited)
         self.guide, self._give_way = audit.guide(audited), give_way
         record = np.uint8, self.tile.record_length
@@ -49,8 +48,8 @@ class TileStore(ExitStack):
     def at(self, rows: Rows) -> Points:
         """The points of these rising rows."""
         numbers, firsts = np.unique(rows // self.guide.span_points, return_index=True)
-        parts = []
-        for span, own in zip(self._decoded(numbers), np.split(rows, firsts[1:]), strict=True):
+        parts = [np.empty((0, self.tile.record_length), np.uint8)]
+        for span, own in zip(self._decoded(numbers), np.split(rows, firsts)[1:], strict=True):
             stored = self._rows.read([(span.start, span.count)])
             places = np.flatnonzero(np.isin(stored, own, kind="table"))
             run = self._records.read([(span.start + places[0], places[-1] + 1 - places[0])])
@@ -59,7 +58,7 @@ class TileStore(ExitStack):
 
     def among(self, xy: NDArray[np.float64]) -> Iterator[tuple[Points, Rows]]:
         """In pieces, at least the points that lie within the bounds of these positions, given in
-        the file's coordinates, and share a cell with one of them."""
+        the file's coordinates, and share a cell with one of them. The buffer is left out."""
         integers = (xy - self.tile.offsets[:2]) / self.tile.scales[:2]
         (west, east), (south, north) = ((axis.min(), axis.max()) for axis in integers.T)
         spans, runs, size = self._decoded(self.guide.spans_at(xy)), [], 0
@@ -71,9 +70,10 @@ class TileStore(ExitStack):
             if size >= _PIECE or (size and span is spans[-1]):
                 points = self.tile.points(self._records.read(runs))
                 x, y, _ = points.integer_xyz.T
-                inside = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
-                rows = self._rows.read(runs).take(inside).astype(np.int64)
-                yield self.tile.points(points.records.take(inside, axis=0)), rows
+                rows = self._rows.read(runs).astype(np.int64)
+                is_inside = (x >= west) & (x <= east) & (y >= south) & (y <= north)
+                inside = np.flatnonzero(is_inside & ~self.buffer.holds(rows))
+                yield self.tile.points(points.records.take(inside, axis=0)), rows.take(inside)
                 runs, size = [], 0
 
     def _decoded(self, numbers: NDArray[np.intp]) -> list[_Stored]:

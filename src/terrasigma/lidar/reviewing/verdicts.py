@@ -1,5 +1,6 @@
 """Verdicts on findings. Rows are only ever added: undoing one is a row too."""
 
+import sqlite3
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +35,17 @@ _FORMAT = Format(
         )""",
     ),
 )
+# Made when it is first needed. Without it, the parts are verdicts that correct the same points.
+_PARTS = """CREATE TABLE IF NOT EXISTS parts (
+    id INTEGER PRIMARY KEY REFERENCES verdicts,
+    first INTEGER NOT NULL REFERENCES verdicts
+)"""
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
+    """As far as it concerns one tile. One that crosses seams has such a part for each."""
+
     tile_sha256: str
     verdict: str
     """`CONFIRMED`: the delivered class is wrong. `DISMISSED`: it is right."""
@@ -50,30 +58,33 @@ class Verdict:
     reason: str
     reviewer: str
     id: int = 0
+    """The same for all its parts."""
     time: str = ""
 
 
-def add_verdict(folder: Path, verdict: Verdict) -> int:
-    """It is on disk when this returns its id."""
-    arrays = pack_rows(verdict.shown), pack_rows(verdict.rows), zlib.compress(verdict.codes.data)
+def add_verdict(folder: Path, *parts: Verdict) -> int:
+    """All of it is on disk when this returns its id."""
     with transaction(folder / VERDICTS, _FORMAT, write=True) as database:
-        return database.execute(
-            "INSERT INTO verdicts (reviewer, tile_sha256, reason, verdict, shown, rows, codes) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            [verdict.reviewer, verdict.tile_sha256, verdict.reason, verdict.verdict, *arrays],
-        ).fetchone()[0]
+        first, *others = (_insert(database, part) for part in parts)
+        if others:
+            database.execute(_PARTS)
+            database.executemany("INSERT INTO parts VALUES (?, ?)", ([id, first] for id in others))
+    return first
 
 
 def undo_verdict(folder: Path, id: int) -> None:
     with transaction(folder / VERDICTS, _FORMAT, write=True) as database:
-        database.execute(
-            "INSERT OR IGNORE INTO undone (verdict) SELECT id FROM verdicts WHERE id = ?", [id]
+        others = [other for other, first in _first_parts(database).items() if first == id]
+        database.executemany(
+            "INSERT OR IGNORE INTO undone (verdict) SELECT id FROM verdicts WHERE id = ?",
+            ([part] for part in (id, *others)),
         )
 
 
 def standing_verdicts(folder: Path) -> list[Verdict]:
-    """Those not undone, oldest first. Where two share a point, the later one holds."""
+    """The parts of those not undone, oldest first. Where two share a point, the later one holds."""
     with transaction(folder / VERDICTS, _FORMAT) as database:
+        firsts = _first_parts(database)
         stored = database.execute(
             "SELECT * FROM verdicts WHERE id NOT IN (SELECT verdict FROM undone) ORDER BY id"
         ).fetchall()
@@ -84,7 +95,27 @@ def standing_verdicts(folder: Path) -> list[Verdict]:
             unpack_rows(row["shown"]),
             unpack_rows(row["rows"]),
             np.frombuffer(zlib.decompress(row["codes"]), np.uint8),
-            *(row[name] for name in ("reason", "reviewer", "id", "time")),
+            row["reason"],
+            row["reviewer"],
+            firsts.get(row["id"], row["id"]),
+            row["time"],
         )
         for row in stored
     ]
+
+
+def _insert(database: sqlite3.Connection, part: Verdict) -> int:
+    arrays = pack_rows(part.shown), pack_rows(part.rows), zlib.compress(part.codes.data)
+    [[id]] = database.execute(
+        "INSERT INTO verdicts (reviewer, tile_sha256, reason, verdict, shown, rows, codes) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        [part.reviewer, part.tile_sha256, part.reason, part.verdict, *arrays],
+    )
+    return id
+
+
+def _first_parts(database: sqlite3.Connection) -> dict[int, int]:
+    """For each row that continues a verdict, the row that begins it."""
+    if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'parts'").fetchone():
+        return {}
+    return dict(map(tuple, database.execute("SELECT id, first FROM parts")))

@@ -24,6 +24,7 @@ let [shownRank, chosen, nListings] = [null, null, 0];
 const current = () => list.findings[list.at];
 const ranks = (from, to) => list.findings.slice(from, to).map(({ rank }) => rank);
 const percent = (share) => `${Math.max(1, Math.min(99, Math.round(100 * share)))}%`;
+const tilesOf = ({ tile, other_tiles: others }) => (others.length ? `${tile} and ${others.length} more` : tile);
 const suggestion = () => setup.classes.find(({ codes }) => codes.includes(current().suggested));
 const fits = ({ codes }) => Math.min(...codes) <= stage.view.max_class;
 
@@ -61,13 +62,14 @@ function adopt(reply) {
   show();
 }
 
-function row({ rank, reason, probability, points, tile, status }, at) {
+function row(finding, at) {
+  const { rank, reason, probability, points, status } = finding;
   return element(
     "li",
     { className: status, onclick: () => moveTo(at) },
     element("span", {}, reason),
     element("b", {}, percent(probability)),
-    element("small", {}, `#${rank} · ${count(points, "point")} · ${tile}`),
+    element("small", {}, `#${rank} · ${count(points, "point")} · ${tilesOf(finding)}`),
     element("em", {}, status === "open" ? "" : status),
   );
 }
@@ -86,7 +88,7 @@ async function show() {
     [shownRank, chosen] = [finding.rank, null];
     $("queue").children[list.at].scrollIntoView({ block: "nearest" });
     const view = await stage.present(views.get(finding.rank));
-    if (view) map.moveTo(finding.tile, view);
+    if (view) map.moveTo(view);
   }
   // After the frame, which it would otherwise delay.
   requestAnimationFrame(() => setTimeout(() => views.prefetch(ranks(list.at + 1, list.at + 2 + PINNED_AHEAD))));
@@ -99,7 +101,7 @@ function facts(finding) {
   const digits = Math.abs(finding.x) <= 360 && Math.abs(finding.y) <= 90 ? 6 : 1;
   const texts = [`#${rank}`, `${percent(probability)} likely wrong${revised}`, `${count(points, "point")}, ${size} m`];
   const where = element("span", { className: "copy" }, `${finding.x.toFixed(digits)}, ${finding.y.toFixed(digits)}`);
-  const lines = [element("p", {}, ...texts.map((text) => element("span", {}, text))), element("p", {}, element("span", {}, finding.tile), where)];
+  const lines = [element("p", {}, ...texts.map((text) => element("span", {}, text))), element("p", {}, element("span", { title: finding.other_tiles.join("\n") }, tilesOf(finding)), where)];
   if (standing) {
     const what = status === "confirmed" ? `confirmed as ${standing.class}` : status;
     const extent = standing.points < points ? ` for ${count(standing.points, "point")}` : "";

@@ -15,6 +15,7 @@ export class TileMap {
   onPick = () => {};
   #tiles = new Map(setup.tiles);
   #backdrops = new Map();
+  #framed = [];
   #showsAll = false;
   // A degree of longitude is shorter than one of latitude.
   #stretch = 1;
@@ -26,22 +27,25 @@ export class TileMap {
     $("map-extent").hidden = this.#tiles.size < 2;
     $("map-extent").onclick = ({ target }) => {
       this.#showsAll = !this.#showsAll;
-      target.textContent = this.#showsAll ? "This tile" : "All tiles";
+      target.textContent = this.#showsAll ? "This place" : "All tiles";
       this.#fit();
     };
     this.#fit();
   }
 
-  moveTo(tile, { position, units_per_metre: perMetre, backdrop }) {
-    const hasLeft = tile !== this.tile || !this.#isInSight(position);
-    Object.assign(this, { tile, position, unitsPerMetre: perMetre[1] });
+  // `backdrops` names the tiles that the view is cut from.
+  moveTo({ position, units_per_metre: perMetre, backdrops }) {
+    const inView = backdrops.map(([name]) => name).filter((name) => this.#tiles.has(name));
+    const hasLeft = !inView.every((name) => this.#framed.includes(name)) || !this.#isInSight(position);
+    Object.assign(this, { position, unitsPerMetre: perMetre[1] });
+    if (hasLeft) this.#framed = inView;
     if (hasLeft && !(this.#showsAll && this.#isInSight(position))) {
       this.#stretch = perMetre[1] / perMetre[0];
       this.#fit();
     }
-    if (!this.#backdrops.has(tile) && this.#tiles.has(tile)) {
-      const onload = () => this.#invalidate();
-      this.#backdrops.set(tile, Object.assign(new Image(), { onload, src: backdrop }));
+    for (const [name, src] of backdrops) {
+      if (this.#backdrops.has(name) || !this.#tiles.has(name)) continue;
+      this.#backdrops.set(name, Object.assign(new Image(), { onload: () => this.#invalidate(), src }));
       if (this.#backdrops.size > 200) this.#backdrops.delete(this.#backdrops.keys().next().value);
     }
     this.surface.redraw();
@@ -107,6 +111,7 @@ export class TileMap {
     Object.assign(context, { fillStyle: "#e6e9eb", strokeStyle: "#aab2ba" });
     for (const [name, [west, south, east, north]] of this.#tiles) {
       const [[left, top], [right, bottom]] = [this.#project(west, north), this.#project(east, south)];
+      if (right < 0 || bottom < 0 || left > width / ratio || top > height / ratio) continue;
       const [box, backdrop] = [[left, top, right - left, bottom - top], this.#backdrops.get(name)];
       if (backdrop?.complete) context.drawImage(backdrop, ...box);
       else context.fillRect(...box);
@@ -144,8 +149,8 @@ export class TileMap {
   }
 
   #fit() {
-    const own = !this.#showsAll && this.#tiles.get(this.tile);
-    const boxes = own ? [own] : [...this.#tiles.values()];
+    const isNear = !this.#showsAll && this.#framed.length;
+    const boxes = isNear ? this.#framed.map((name) => this.#tiles.get(name)) : [...this.#tiles.values()];
     const [west, south, east, north] = [Math.min, Math.min, Math.max, Math.max].map((extreme, side) =>
       boxes.reduce((found, box) => extreme(found, box[side]), this.position?.[side % 2] ?? boxes[0]?.[side] ?? 0),
     );

@@ -21,7 +21,7 @@ async function adopt({ points, judged, waiting }) {
     return stage.say(`${state}\n\nRun \`terrasigma accept ${setup.folder}\` ${purpose}.`);
   }
   const view = await stage.present(views.get(point.number));
-  if (view) map.moveTo(points[0].tile, view);
+  if (view) map.moveTo(view);
   requestAnimationFrame(() => setTimeout(() => views.prefetch(points.slice(1).map((next) => next.number))));
 }
 

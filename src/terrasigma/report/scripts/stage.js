@@ -2,7 +2,7 @@
 
 import { COLOURINGS, packed, rgb } from "./colourings.js";
 import { frame } from "./framing.js";
-import { $, element, onKey } from "./page.js";
+import { $, count, element, onKey } from "./page.js";
 import { Section } from "./section.js";
 import { Viewer } from "./viewer.js";
 
@@ -103,6 +103,9 @@ export class Stage {
   #cover(text) {
     $("message").textContent = text;
     $("message").hidden = !text;
+    const lacks = text ? [] : this.view.lacks;
+    $("lacks").textContent = `${count(lacks.length, "neighbouring tile")} cannot be shown: ${lacks[0]}`;
+    $("lacks").hidden = !lacks.length;
   }
 
   #colour() {
