@@ -161,9 +161,10 @@ def time_scores(copy: Path) -> None:
     log_odds = random.normal(-6, 2, len(points)).clip(-9, 7.9) * 15 // 1 / 15
     label_error, codes = (1 / (1 + np.exp(-log_odds))).astype(np.float16), points.classification
     fields = np.c_[label_error, np.where(label_error >= 0.5, 6, codes)].astype(np.float32)
-    start = time.perf_counter()
-    with write_scores(tile, path) as writer:
-        writer.write(points, codes, fields)
+    for _ in range(2):  # The first compiles.
+        start = time.perf_counter()
+        with write_scores(tile, path) as writer:
+            writer.write(points, codes, fields)
     nanoseconds = 1e9 * (time.perf_counter() - start) / len(points)
     print(f"Scores: {nanoseconds:.1f} ns and {path.stat().st_size / len(points):.2f} B a point")
 

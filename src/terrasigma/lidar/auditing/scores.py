@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma.compiled import kernel
 from terrasigma.errors import InputError, OutputError
 from terrasigma.io.extra_bytes import describe_floats, parse_fields
 from terrasigma.io.las import Points, Tile, reading
@@ -31,6 +32,8 @@ _MAGIC, _HEAD = b"tsSc", struct.Struct("<4sIQ")
 """Then the rows in a span, and in the tile."""
 _SPAN_POINTS = 50_000
 _COUNTS = struct.Struct("<II")
+_BITS_BEYOND_HALF = 13
+"""A float32 that is exact in float16 ends in this many zeros."""
 _FIELD_BYTES = 4 * len(FIELDS)
 
 
@@ -144,27 +147,33 @@ def _blank(count: int) -> NDArray[np.float32]:
     return np.empty((count, len(FIELDS)), "<f4")
 
 
-def _usual_suggestions(codes: NDArray[np.uint8], label_error: NDArray) -> NDArray[np.float32]:
-    """The delivered code, or NaN where a point is not assessed."""
-    return codes + 0 * label_error
+@kernel
+def _split(codes: NDArray[np.uint8], fields: NDArray[np.float32]) -> tuple[NDArray, ...]:
+    """The first row at each level, the rows with unusual suggestions, and each row's level."""
+    bits, level_of = fields.view(np.uint32), np.zeros(1 << (32 - _BITS_BEYOND_HALF), np.uint16)
+    firsts, unusual = np.empty(len(codes), np.uint16), np.empty(len(codes), np.uint16)
+    chosen, n_levels, n_unusual = np.empty(len(codes), np.uint8), 0, 0
+    for i in range(len(codes)):
+        key = bits[i, 0] >> _BITS_BEYOND_HALF
+        if not level_of[key]:
+            firsts[n_levels] = i
+            n_levels += 1
+            level_of[key] = n_levels
+        chosen[i] = level_of[key] - 1
+        if not (np.isnan(fields[i, 1]) if np.isnan(fields[i, 0]) else fields[i, 1] == codes[i]):
+            unusual[n_unusual] = i
+            n_unusual += 1
+    return firsts[:n_levels], unusual[:n_unusual], chosen
 
 
 def _encode(codes: NDArray[np.uint8], fields: NDArray[np.float32]) -> bytes:
-    label_error, suggested = np.ascontiguousarray(fields.T)
-    halves = label_error.astype("<f2").view("<u2")
-    levels = np.flatnonzero(np.bincount(halves)).astype("<u2")
-    if len(levels) > 256:
-        raise ValueError(f"label_error takes at most 256 values, not {len(levels)}")
-    level_of = np.empty(levels[-1] + np.intp(1), np.uint8)
-    level_of[levels] = np.arange(len(levels))
-    # As bits, NaN equals NaN.
-    places = np.flatnonzero(
-        suggested.view("u4") != _usual_suggestions(codes, label_error).view("u4")
-    )
-    parts = levels, places.astype("<u2"), suggested[places].astype("<f2"), level_of.take(halves)
+    firsts, places, chosen = _split(codes, fields)
+    if len(firsts) > 256:
+        raise ValueError(f"label_error takes at most 256 values, not {len(firsts)}")
+    parts = fields[firsts, 0].astype("<f2"), places, fields[places, 1].astype("<f2"), chosen
     # Searching for repeats would take three times as long, and these bytes have few.
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    plain = _COUNTS.pack(len(levels), len(places)) + b"".join(part.tobytes() for part in parts)
+    plain = _COUNTS.pack(len(firsts), len(places)) + b"".join(part.tobytes() for part in parts)
     return packer.compress(plain) + packer.flush()
 
 
@@ -176,7 +185,8 @@ def _decode(packed: bytes, skip: int, codes: NDArray[np.uint8], fields: NDArray)
     levels, places, suggested = np.split(halves, [n_levels, n_levels + n_places])
     chosen = np.frombuffer(plain, np.uint8, len(codes), _COUNTS.size + halves.nbytes + skip)
     fields[:, 0] = label_error = levels.astype(np.float32).take(chosen)
-    fields[:, 1] = _usual_suggestions(codes, label_error)
+    # The usual suggestion is the delivered code, or NaN where a point is not assessed.
+    fields[:, 1] = codes + 0 * label_error
     rows = places.view("<u2").astype(np.intp) - skip
     within = (rows >= 0) & (rows < len(codes))
     fields[rows[within], 1] = suggested[within]
