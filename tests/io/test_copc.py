@@ -45,8 +45,11 @@ def sorted_rows(points):
 
 
 def geotiff(keys):
-    entries = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
-    return [laspy.VLR("LASF_Projection", 34735, "", np.array(entries, "<u2").tobytes())]
+    entries = [(1, 1, 0, len(keys))]
+    for n, (key, value) in enumerate(sorted(keys.items())):
+        entries.append((key, 34736, 1, n) if isinstance(value, float) else (key, 0, 1, value))
+    data = np.array(entries, "<u2"), np.array([keys[key] for key in sorted(keys)], "<f8")
+    return [laspy.VLR("LASF_Projection", 34735 + n, "", data[n].tobytes()) for n in (0, 1)]
 
 
 def read_tree(path):
@@ -172,6 +175,37 @@ def test_geotiff_keys_become_wkt(make_file, to_copc, keys, codes, across, up):
     assert [part.to_epsg() for part in crs.sub_crs_list or [crs]][: len(codes)] == codes
     declared = declared_crs(open_tile(output))
     assert (declared.horizontal.name, declared.vertical and declared.vertical.name) == (across, up)
+
+
+@pytest.mark.parametrize(
+    ("code", "keys"),
+    [
+        (26910, {2048: 4269, 3074: 16010, 3076: 9001}),
+        (
+            2236,
+            {2056: 7019, 3075: 1, 3076: 9003}
+            | {3080: -81.0, 3081: 73 / 3, 3082: 656166.667, 3092: 0.999941177},
+        ),
+        (
+            2992,
+            {2050: 6269, 3075: 8, 3076: 9002}
+            | {3078: 43.0, 3079: 45.5, 3084: -120.5, 3085: 41.75, 3086: 1312335.958},
+        ),
+        (
+            5070,
+            {2048: 4269, 3075: 11, 3076: 9001} | {3078: 29.5, 3079: 45.5, 3080: -96.0, 3081: 23.0},
+        ),
+        (
+            3448,
+            {2048: 4758, 3075: 9, 3076: 9001} | {3080: -77.0, 3081: 18.0, 3082: 7.5e5, 3083: 6.5e5},
+        ),
+    ],
+)
+def test_a_spelt_out_projection_matches_its_epsg_twin(make_file, to_copc, code, keys):
+    source = make_file(point_format=1, vlrs=geotiff({1024: 1, 3072: 32767} | keys))
+    ours, twin = laspy.read(to_copc(source)).header.parse_crs(), pyproj.CRS(code)
+    corner = twin.area_of_use.bounds[:2]
+    assert pyproj.Proj(ours)(*corner) == pytest.approx(pyproj.Proj(twin)(*corner), abs=0.002)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,11 @@ def ply(properties, body, count=1, encoding="ascii", before="", after=""):
     return head.encode() + body
 
 
+def pcd(width, count, encoding):
+    head = f"FIELDS x\nSIZE 4\nTYPE F\nCOUNT {width}\nWIDTH 1\nPOINTS {count}\nDATA {encoding}\n"
+    return head.encode()
+
+
 def write_e57(path, scans, crs=None):
     """Each scan is its fields, and the leaves of its other structures by path."""
     with E57(str(path), "w") if crs is None else _WithCrs(str(path), crs) as e57:
@@ -148,6 +153,11 @@ def test_pcd_padding_is_dropped_and_colour_unpacked_from_a_float(converted):
     assert not list(las.point_format.extra_dimension_names)
 
 
+def test_a_pcd_needs_no_count_line(converted):
+    head = b"# made\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 1\nPOINTS 1\nDATA ascii\n"
+    assert converted(head + b"1 2 3\n", "a.pcd").xyz.tolist() == [[1, 2, 3]]
+
+
 def test_e57_scans_meet_in_one_frame(converted, tmp_path):
     # A quarter turn about z takes (1, 0, 0) to (0, 1, 0). The parts are out of their usual order.
     turn = {"x": 0.0, "y": 0.0, "z": 0.5**0.5, "w": 0.5**0.5}
@@ -205,11 +215,11 @@ PLAIN = "float x,float y,float z"
         ("a.ply", ply(PLAIN + ",half w", b""), "'property half w' is not PLY"),
         ("a.ply", ply(PLAIN, b"1 2 3\n3e38 0 0\n", 2), "x from 1 to 3e"),
         ("a.pcd", b"FIELDS x\nDATA ascii\n", "no valid PCD"),
-        ("a.pcd", b"FIELDS x\nSIZE 4\nTYPE F\nCOUNT 9999999999\nWIDTH 1\nPOINTS 1\nDATA ascii\n", "limit of 341"),
-        ("a.pcd", b"FIELDS x\nSIZE 4\nTYPE F\nCOUNT 1\nWIDTH 1\nPOINTS 999999999\nDATA binary_compressed\n", "save it as binary"),
+        ("a.pcd", pcd(10**10, 1, "ascii"), "limit of 341"),
+        ("a.pcd", pcd(1, 10**9, "binary_compressed"), "save it as binary"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_a_bad_file_is_named_and_leaves_nothing(converted, tmp_path, name, data, finding):
     with pytest.raises(InputError, match=f"^{name} .*{finding}"):
         converted(data, name)

@@ -33,6 +33,9 @@ SPELLINGS = {
     "trailing separators": "x,y,z,\n" + CSV.replace("\n", ",\n"),
     "other order": "Elev,North,East\n-3.25,7691239.5,500000.125\n12,7691240.75,500010\n",
     "exponents": "5.00000125e5 7.6912395E+06 −3.25\n+500010 7691240.75 12.\n",
+    "thousands": '"500,000.125","7,691,239.5",-3.25\n"500,010","7,691,240.75",12\n',
+    "thousands points": "500.000,125;7.691.239,5;-3,25\n500.010;7.691.240,75;12\n",
+    "thousands spaces": "500\xa0000,125;7\xa0691\xa0239,5;-3,25\n500 010;7 691 240,75;12\n",
     "unknown names": "u v w\n" + ROWS,
 }
 
@@ -42,6 +45,20 @@ def test_every_spelling_gives_the_same_points(converted, spelling):
     las = converted(SPELLINGS[spelling].encode(), "a.xyz")
     assert np.abs(las.xyz - POINTS).max() < 1e-8
     assert not list(las.point_format.extra_dimension_names)
+
+
+def test_random_tables_come_back_in_every_dialect(converted):
+    rng = np.random.default_rng(6)
+    dialects = [(" ", "."), (",", "."), ("\t", "."), (";", ","), (" ", ","), ("\t", ",")]
+    for separator, mark in dialects * 15:
+        shape, decimals = rng.integers([1, 3], [9, 7]), rng.choice([0, 1, 2, 4])
+        table = (rng.uniform(-0.2, 1, shape) * 10.0 ** rng.integers(1, 6, shape[1])).round(decimals)
+        lines = [
+            separator.join(f"{n:.{decimals}f}".replace(".", mark) for n in row) for row in table
+        ]
+        las = converted("\n".join(lines).encode(), "a.xyz")
+        others = [las[name] for name in las.point_format.extra_dimension_names]
+        assert np.abs(np.column_stack([las.xyz, *others]) - table).max() < 1e-8, lines
 
 
 def test_named_columns_find_their_fields(converted):
@@ -111,8 +128,9 @@ def test_a_header_alone_is_an_empty_cloud(converted):
         (b"x,y,depth,id\n1,2,3,4\n", "no column z"),
         (b"1 5.5 6 7\n2 6.5 6 7\n3 9 6 7\n", "point number"),
         (b"1,250\t2,500\t12\n", "decimals or thousands"),
-        (b"500.000,5;2,5;1\n", "decimals or thousands"),
-        (b"440,750 3,751,290 107\n", "'3,751,290' for y on line 1"),
+        (b"1.250;2,5;1\n", "decimals or thousands"),
+        (b"440,750 3,751,290 10,5\n", "'10,5' for z on line 1"),
+        (CSV.encode() + b"#VALUE!,2,3\n", "'#VALUE!' for x on line 3"),
         (b"ncols 4\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n5 6 7 8\n", "a raster"),
         (b"1 " * 40_000, "limit of 65,536"),
     ],

@@ -8,13 +8,12 @@ from pyproj.exceptions import CRSError
 
 from terrasigma.errors import OutputError
 from terrasigma.io.crs import Unit, _geotiff_keys, declared_crs, horizontal_part
+from terrasigma.io.geotiff_projection import places_points, spelt_out_crs
 from terrasigma.io.las import Tile
 from terrasigma.io.las_header import WKT, WKT_BIT, text
 
 GEOTIFF = [(WKT[0], record_id) for record_id in (34735, 34736, 34737)]
-_VERTICAL_CRS, _USER_DEFINED = 4096, 32_767
-# Any of these puts points on the Earth: a geographic CRS, datum, projected CRS, projection, method.
-_PLACING_KEYS = (2048, 2050, 3072, 3074, 3075)
+_VERTICAL_CRS = 4096
 _UNKNOWN_DEGREES = (
     'GEOGCS["unknown",DATUM["unknown",SPHEROID["WGS 84",6378137,298.257223563]],'
     'PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]'
@@ -40,11 +39,14 @@ def replacement_wkt(tile: Tile, path: object) -> str:
         crs = declared.crs
     elif has_wkt:
         return ""
-    elif any(keys.get(key, _USER_DEFINED) != _USER_DEFINED for key in _PLACING_KEYS):
-        raise OutputError(
-            f"{path} cannot be COPC, which needs WKT, because {tile.path} spells its CRS out in "
-            "GeoTIFF keys with no EPSG code; assign a code, or write plain .laz"
-        )
+    elif places_points(keys):
+        spelt = spelt_out_crs(keys, unit.size) if unit and not unit.angular else None
+        if spelt is None:
+            raise OutputError(
+                f"{path} cannot be COPC, which needs WKT, because {tile.path} has an unusual CRS "
+                "in GeoTIFF keys, with no EPSG code; assign a code, or write plain .laz"
+            )
+        crs = spelt
     elif unit and unit.angular:
         crs = pyproj.CRS.from_wkt(_UNKNOWN_DEGREES)
     elif unit or declared.vertical:

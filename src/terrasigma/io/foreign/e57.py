@@ -106,7 +106,9 @@ class _Scan:
                 if path in values:
                     values[path] = np.where(values[flag], np.nan, values[path])
         for colour in values.keys() & _COLOURS:
-            values[colour] = np.rint((values[colour] / self._white(colour)).clip(0, 1) * _WHITES[-1])
+            values[colour] = np.rint(
+                (values[colour] / self._white(colour)).clip(0, 1) * _WHITES[-1]
+            )
         if "returnIndex" in values:
             values[_RETURN_NUMBER] = values["returnIndex"] + 1
         if "timeStamp" in values:

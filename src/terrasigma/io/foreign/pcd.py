@@ -25,8 +25,10 @@ _SIZES = struct.Struct("<II")
 def read(source: Path, name: str) -> Iterator[Cloud]:
     with source.open("rb") as file:
         lines = header_lines(file, name, "DATA")
+        # COUNT is optional, and a later line overrules this one.
+        ones = ["COUNT" + " 1" * len(line.split()[1:]) for line in lines if line.startswith("SIZE")]
         try:
-            header = MetaData.parse_header(lines)
+            header = MetaData.parse_header(ones + lines)
             check_limit(name, sum(header.count), MOST_FIELDS)
             dtype = header.build_dtype()
         except (ValueError, LookupError) as error:

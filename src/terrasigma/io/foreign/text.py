@@ -12,11 +12,11 @@ from terrasigma.errors import InputError
 from terrasigma.io.foreign.cloud import Cloud
 from terrasigma.io.foreign.names import AXES, meanings
 from terrasigma.io.foreign.text_layout import (
-    COMMENTS,
     NO_VALUE,
     TextLayout,
     count_in,
     find_layout,
+    is_comment,
     split,
 )
 from terrasigma.io.las_header import Limit, check_limit, wrong_count
@@ -64,13 +64,15 @@ class _Table:
             raise wrong_count(self._name, self._promised or 0, held, "correct its count line")
 
     def _at_once(self, lines: list[str]) -> np.ndarray:
-        """Read lines that are all plain points, which NumPy does ten times as fast."""
+        """Read lines that are all plain points, which NumPy does many times as fast."""
         layout = self.layout
         if not any(map(str.strip, lines)):
             return np.empty(0, self.dtype)
-        if layout.decimal_comma and layout.separator != ",":
+        if layout.marks.grouped:
+            raise ValueError("NumPy would take a thousands point for a decimal one")
+        if layout.marks.decimal == "," and layout.separator != ",":
             lines = [line.replace(",", ".") for line in lines]
-        if 0 not in layout.columns and any(line.lstrip().startswith(COMMENTS) for line in lines):
+        if 0 not in layout.columns and any(map(is_comment, lines)):
             raise ValueError("a comment would pass for the text in the first column")
         cells = [(str(at), "f8" if at in layout.columns else "U1") for at in range(layout.width)]
         table = np.loadtxt(
@@ -86,7 +88,7 @@ class _Table:
     def _row(self, line: str, number: int) -> tuple[float, ...] | None:
         layout = self.layout
         cells = split(line.rstrip("\x1a"), layout.separator)
-        if not any(cells) or line.lstrip().startswith(COMMENTS):
+        if not any(cells) or is_comment(line):
             return None
         # A PTS file has one before each scan. Elsewhere, a later one is a row that was cut short.
         count = count_in(cells)
@@ -105,10 +107,9 @@ class _Table:
         if cell.lower() in NO_VALUE and column not in self._axes:
             return np.nan
         try:
-            plain = cell.replace("−", "-")
-            return float(plain.replace(",", ".") if self.layout.decimal_comma else plain)
+            return self.layout.marks.parse(cell)
         except ValueError:
             raise InputError(
-                f"{self._name} has {cell[:40]!r} for {column} on line {number:,}; write a plain "
-                "number without units or thousands separators, or remove the line"
+                f"{self._name} has {cell[:40]!r} for {column} on line {number:,}; "
+                "write a plain number there, or remove the line"
             ) from None

@@ -7,15 +7,15 @@ from statistics import median_high, mode
 
 from terrasigma.errors import InputError
 from terrasigma.io.foreign.names import AXES, distinct, meanings
+from terrasigma.io.foreign.numerals import NUMERAL, Marks, find_marks
 from terrasigma.io.las_header import MOST_FIELDS, check_limit
 from terrasigma.io.new_cloud import COLOURS
 
-COMMENTS = ("#", "//", "%")
+# A spreadsheet's errors, such as #N/A, start a row and not a comment.
+_COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]|##+[,;\t]))")
 NO_VALUE = ("", "na", "n/a", "#n/a", "null", "none", "-")
 _SEPARATORS = (";", "\t", ",", "|", None)
 _PTS_COLUMNS = {4: ("intensity",), 6: COLOURS, 7: ("intensity", *COLOURS)}
-_NUMERAL = re.compile(r"[-+−]?(nan|inf|[.,']*\d[\d.,'\xa0\u202f]*(e[-+]?\d+)?)", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NAME_THEM = "name the columns x, y and z in a header row"
 
 
@@ -23,7 +23,7 @@ _NAME_THEM = "name the columns x, y and z in a header row"
 class TextLayout:
     separator: str | None
     """None stands for any run of white space."""
-    decimal_comma: bool
+    marks: Marks
     first_line: int
     width: int
     columns: dict[int, str]
@@ -39,6 +39,10 @@ def split(line: str, separator: str | None) -> list[str]:
     else:
         cells = line.split(separator)
     return [cell.strip() for cell in cells]
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
 
 
 def count_in(cells: list[str]) -> int | None:
@@ -73,27 +77,23 @@ def find_layout(lines: list[str], name: str) -> TextLayout:
         columns = _unnamed_columns(
             table, _names(above[-1], separator) if above else [], name, notes
         )
-    numerals = [cell for at in columns for cell in table[at] if _NUMERAL.fullmatch(cell)]
-    decimal_comma = _has_decimal_commas(numerals, separator, name)
+    numerals = [cell for at in columns for cell in table[at] if NUMERAL.fullmatch(cell)]
+    marks = find_marks(numerals, separator, name)
     first_line = header_at + 1 if header else min(rows)
     if header and first_line + 1 in rows and not re.search(r"\d", lines[first_line]):
         first_line += 1  # A row of units.
     while first_line and count_in(split(lines[first_line - 1], separator)) is not None:
         first_line -= 1
-    return TextLayout(separator, decimal_comma, first_line, width, columns, notes)
+    return TextLayout(separator, marks, first_line, width, columns, notes)
 
 
 def _n_numerals(cells: list[str]) -> int:
-    return sum(1 for cell in cells if _NUMERAL.fullmatch(cell))
+    return sum(1 for cell in cells if NUMERAL.fullmatch(cell))
 
 
 def _rows(lines: list[str], separator: str | None) -> dict[int, list[str]]:
     """The lines that look like points, by their place."""
-    cells = {
-        at: split(line, separator)
-        for at, line in enumerate(lines)
-        if not line.lstrip().startswith(COMMENTS)
-    }
+    cells = {at: split(line, separator) for at, line in enumerate(lines) if not is_comment(line)}
     return {at: row for at, row in cells.items() if _n_numerals(row) >= 2}
 
 
@@ -102,13 +102,19 @@ def _is_title(row: list[str], width: int, point: list[str]) -> bool:
     return len(row) != width and row[0][:1].isalpha() and bool(_n_numerals(point[:1]))
 
 
-def _merit(lines: list[str], separator: str | None) -> tuple[int, bool]:
-    """How many numbers this separator finds in a typical line, and whether it finds even rows."""
+def _merit(lines: list[str], separator: str | None) -> tuple[int, ...]:
+    """The numbers that a separator finds in a typical line, then fewest broken, then even rows."""
     last = [line for line in lines if re.search(r"\d", line)][-25:]
-    rows = [split(line, separator) for line in last] or [[]]
     if not last:
-        return max((len(meanings(split(line, separator))) for line in lines), default=0), True
-    return median_high(map(_n_numerals, rows)), len({len(row) for row in rows[-5:]}) == 1
+        return (max((len(meanings(split(line, separator))) for line in lines), default=0),)
+    rows = [[cell for cell in split(line, separator) if re.search(r"\d", cell)] for line in last]
+    # Cut at its commas, "1,5 200,5" would seem to hold 5 200.
+    whole = [
+        _n_numerals([cell for cell in row if separator != "," or " " not in cell]) for row in rows
+    ]
+    broken = [len(row) - count for row, count in zip(rows, whole, strict=True)]
+    widths = {len(split(line, separator)) for line in last[-5:]}
+    return median_high(whole), -median_high(broken), len(widths) == 1
 
 
 def _names(line: str, separator: str | None) -> list[str]:
@@ -185,15 +191,3 @@ def _counts_rows(first: list[str], second: list[str]) -> bool:
 def _note_text(columns: list[str], notes: list[str]) -> None:
     if columns:
         notes.append(f"columns of text are left out: {', '.join(map(repr, columns))}")
-
-
-def _has_decimal_commas(numerals: list[str], separator: str | None, name: str) -> bool:
-    commas = [cell for cell in numerals if "," in cell]
-    has_points = any("." in cell for cell in numerals)
-    may_be_thousands = separator != ";" and all(map(_GROUPED.fullmatch, commas))
-    if commas and (has_points or may_be_thousands):
-        raise InputError(
-            f"{name} has numbers such as {commas[0][:30]!r}, whose comma could mark decimals or "
-            "thousands; save it with decimal points and no thousands separators"
-        )
-    return bool(commas) or not (has_points or separator == ",")
