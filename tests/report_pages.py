@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import shutil
+from contextlib import contextmanager
 from html import unescape
 
 import numpy as np
@@ -32,7 +33,9 @@ def rgba(colour):
     return ImageColor.getcolor(colour, "RGBA")
 
 
-def check_in_chromium(html, folder, n_images):
+@contextmanager
+def in_chromium(html, folder, **options):
+    """Yield a tab; then check that the page fetched nothing and logged nothing."""
     chromium = shutil.which("chromium")
     if not chromium:
         pytest.skip("Chromium is not installed")
@@ -41,11 +44,18 @@ def check_in_chromium(html, folder, n_images):
     path.write_text(html, encoding="utf-8")
     requests, problems = [], []
     with playwright.sync_playwright() as driver:
-        tab = driver.chromium.launch(executable_path=chromium).new_page(offline=True)
+        tab = driver.chromium.launch(executable_path=chromium).new_page(offline=True, **options)
         tab.on("request", lambda request: requests.append(request.url))
         tab.on("console", lambda message: problems.append(message.text))
         tab.on("pageerror", lambda error: problems.append(error))
         tab.goto(path.as_uri())
+        yield tab
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert not problems
+
+
+def check_in_chromium(html, folder, n_images):
+    with in_chromium(html, folder) as tab:
         widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) == n_images
         assert all(widths)
@@ -53,5 +63,3 @@ def check_in_chromium(html, folder, n_images):
         for width in (1280, 780, 360):
             tab.set_viewport_size({"width": width, "height": 800})
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert not problems

@@ -13,6 +13,8 @@ from pyproj import CRS
 
 from terrasigma.errors import OutputError
 from terrasigma.lidar.auditing.geopackage import write_findings
+from terrasigma.report.audit_facts import TileSummary
+from terrasigma.report.delivery_facts import HEADER, MISSING, UNREADABLE, Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,9 +27,9 @@ def query(path, sql):
         return [dict(row) for row in database.execute(sql)]
 
 
-def rings(path):
+def rings(path, layer="findings"):
     """After an 8-byte header, an envelope of four numbers and 13 bytes of WKB."""
-    blobs = [row["geom"][40:] for row in query(path, "SELECT geom FROM findings")]
+    blobs = [row["geom"][40:] for row in query(path, f"SELECT geom FROM {layer}") if row["geom"]]
     assert all(struct.unpack("<BII", blob[:9]) == (1, 3, 1) for blob in blobs)
     return [np.frombuffer(blob[13:]).reshape(-1, 2) for blob in blobs]
 
@@ -112,3 +114,39 @@ def test_the_default_style_covers_every_rank_and_holds_no_users_text(path, tmp_p
 def test_a_folder_that_is_gone_is_one_clear_error(tmp_path):
     with pytest.raises(OutputError, match=r"findings\.gpkg cannot be written"):
         write_findings(tmp_path / "gone" / "findings.gpkg", [], {})
+
+
+def test_tiles_and_problems_follow_the_findings(path, tmp_path):
+    tiles = [
+        TileSummary("a", "f00", 1000, 24.0, 1, (0, 0, 10, 20), 800, 50),
+        TileSummary("b", "", 0, 0.0, 0, (np.nan,) * 4),
+        TileSummary("degrees", "", 10, 0.0, 0, (3, 0, 3.001, 0.001), 10, frame=1),
+    ]
+    problems = [
+        Problem(HEADER, "a", "a is odd", defect="odd"),
+        Problem(MISSING, "c", "c is missing", (10, 0, 20, 20)),
+        Problem(UNREADABLE, "d", "d is cut off"),
+    ]
+    systems = {"a": UTM, "b": UTM, "degrees": CRS(4326)}
+    write_findings(path, [finding(1, other_tiles=("b", "c"))], systems, tiles, problems)
+    assert list(query(path, "SELECT * FROM findings")[0].items())[-1] == ("other_tiles", "b, c")
+    rows = query(path, "SELECT tile, risk, error_share, expected_errors, problems FROM tiles")
+    assert [tuple(row.values()) for row in rows] == [
+        ("a", "2–5%", 0.03, 24, "header"),
+        ("b", "not assessed", None, None, ""),
+        ("degrees", "under 0.5%", 0, 0, ""),
+        ("c", "missing", None, None, "missing"),
+        ("d", "unreadable", None, None, "unreadable"),
+    ]
+    first, moved, missing = rings(path, "tiles")
+    assert first.tolist() == [[0, 0], [10, 0], [10, 20], [0, 20], [0, 0]]
+    np.testing.assert_allclose([moved[0], missing[0]], [[500_000, 0], [10, 0]], atol=0.01)
+    listed = query(path, "SELECT kind, tile, message FROM problems")
+    assert [tuple(row.values()) for row in listed] == [
+        (p.kind, p.tile, p.message) for p in problems
+    ]
+    [style] = query(path, "SELECT styleQML FROM layer_styles WHERE f_table_name = 'tiles'")
+    styled = {c.get("value") for c in ElementTree.fromstring(style["styleQML"]).iter("category")}
+    assert styled >= {row["risk"] for row in rows}
+    layers = pyogrio.list_layers(path.rename(tmp_path / path.name))
+    assert layers[:3, 0].tolist() == ["findings", "tiles", "problems"]

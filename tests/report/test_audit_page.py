@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from findings import finding
-from report_pages import MARKUP, check_in_chromium, image, rgba, table, text
+from report_pages import MARKUP, check_in_chromium, image, in_chromium, rgba, table, text
 
 from terrasigma.report.audit import render_audit
 from terrasigma.report.audit_facts import AuditFacts, CodeSummary, Excerpt, TileSummary
 from terrasigma.report.colours import CONVENTIONAL, RANK_BANDS, faded
+from terrasigma.report.delivery_facts import DUPLICATES, HEADER, MISSING, Problem
 from terrasigma.report.finding_views import RIM_COLOUR
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -179,3 +180,53 @@ def test_in_a_browser_users_text_stays_text(tmp_path):
     assert "<b id" not in html
     assert table(html, "listed")[0][1] == MARKUP
     check_in_chromium(html, tmp_path, n_images=5)
+
+
+def test_the_checks_come_first_and_say_what_passed():
+    html = render_audit(FACTS, FINDINGS, [])
+    assert re.findall('<section id="(.*?)"', html)[:2] == ["checks", "map"]
+    assert "✓ Headers agree with their points" in text(html)
+    assert "Not checked: missing tiles" in text(html)
+    assert "index is missing" not in text(html)
+    assert "✓ No tile of the index is missing" in text(
+        render_audit(replace(FACTS, index="index.shp"), [], [])
+    )
+
+
+def test_a_defect_of_every_tile_is_a_short_row():
+    problems = [Problem(DUPLICATES, f"{k}", f"{k} repeats", points=k) for k in range(5000)]
+    problems += [Problem(HEADER, f"{k}", f"{k} is stale", defect="old counts") for k in range(5000)]
+    problems += [Problem(HEADER, "7", "7 is rare", defect="rare"), Problem(MISSING, "m", MARKUP)]
+    html = render_audit(replace(FACTS, problems=tuple(problems)), [], [])
+    assert table(re.sub("(?s)</summary>.*?</details>", "", html), "checks") == [
+        ["Missing", "1", MARKUP],
+        ["Headers", "5,000", "0 is stale 4,999 more with old counts (the first 50) 7 is rare"],
+        ["Duplicate points", "5,000", "4999 repeats 4,999 more (the first 50)"],
+    ]
+    assert len(html) < len(render_audit(FACTS, [], [])) + 10_000
+    assert "5,001 tiles have problems. Left out of every figure: 1 missing." in text(html)
+    assert "Headers agree" not in text(html)
+    assert "✓ Every tile is in the index" in text(html)
+
+
+def test_a_finding_names_its_other_tiles():
+    found = [finding(1, other_tiles=("b.laz",)), finding(2, other_tiles=tuple("bcde"))]
+    html = render_audit(replace(FACTS, tiles=(TILE, TILE)), found, [wire(90)])
+    assert "a.laz and b.laz" in text(html)
+    assert table(html, "listed")[0][-2] == "a.laz and b, c and 2 more"
+
+
+def test_a_finding_in_another_frame_is_not_on_the_map():
+    facts = replace(FACTS, tiles=(TILE, replace(TILE, name="feet.laz", frame=1)))
+    html = render_audit(facts, [finding(1, tile="feet.laz")], [wire(90)])
+    assert not pixels(image(html, "Map of findings"), rgba(RANK_BANDS[0].colour))[0].size
+    assert 'class="marker"' not in html
+
+
+def test_the_dots_can_be_hidden_without_a_script(tmp_path):
+    html = render_audit(FACTS, FINDINGS, [])
+    with in_chromium(html, tmp_path, java_script_enabled=False) as tab:
+        assert tab.is_visible("#map img")
+        tab.uncheck("#dots")
+        assert tab.is_hidden("#map img")
+        assert tab.locator(".bare").bounding_box() == tab.locator(".overview").bounding_box()

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 import numpy as np
 import pyproj
@@ -104,7 +105,7 @@ def _copies(path: Path, folder: Path) -> list[Path]:
     """Copy the files that hold its layers, and return those to open."""
     numbers: dict[str, int] = {}
 
-    def copy(name: str, source: io.IOBase) -> None:
+    def copy(name: str, source: IO[bytes]) -> None:
         own = PurePosixPath(name.lower())
         number = numbers.setdefault(str(own.with_suffix("")), len(numbers))
         with source, (folder / f"{number}{own.suffix}").open("wb") as target:

@@ -62,20 +62,15 @@ def n_tiles(problems: Iterable[Problem]) -> int:
 
 
 def problem_lines(problems: Iterable[Problem]) -> list[str]:
-    """One line for each kind, for the terminal."""
+    """For the terminal: each kind's worst case, and then a line that counts the rest."""
     lines = []
     for kind, group in by_kind(problems).items():
-        defects, count = by_defect(group), n_tiles(group)
-        title = TITLES[kind] + (f" ({count:,} tiles)" if count > 1 else "")
-        if len(defects) > 1:
-            parts = [
-                f"{defect or own[0].message} in {n_tiles(own):,}" if count > 1 else defect
-                for defect, own in defects.items()
-            ]
-            more = f"; and {len(parts) - 3:,} more" if parts[3:] else ""
-            where = "" if count > 1 else f"{group[0].tile}: "
-            lines.append(f"{title}: {where}{'; '.join(parts[:3])}{more}")
-        else:
-            more = f" (and {len(group) - 1:,} more)" if group[1:] else ""
-            lines.append(f"{TITLES[kind]}: {group[0].message}{more}")
+        worst, *rest = group
+        lines.append(f"{TITLES[kind]}: {worst.message}")
+        if len(rest) == 1:
+            lines.append(f"  {rest[0].message}")
+        elif rest:
+            counts = [f"{len(own):,} with {name}" for name, own in by_defect(rest).items() if name]
+            detail = ": " + ", ".join(counts[:3] + ["..."] * (len(counts) > 3)) if counts else ""
+            lines.append(f"  and {len(rest):,} more{detail}")
     return lines

@@ -27,7 +27,9 @@ _LEAST_EXTENT = 1e-4
 _EDGE = "#9aa7b2"
 _COLOURS = (_EDGE, *(c for r in RISKS for c in (r.colour, r.hatch or r.colour)), *DOT_COLOURS)
 _BLANK = -1
-_LEAST_EDGED, _LEAST_MARK, _FEW_MARKS = 7, 11, 500
+# In pixels. A tile too small for an edge is too small for stripes, and takes their colour.
+_LEAST_EDGED, _LEAST_MARK, _LEAST_CROWDED_MARK = 7, 11, 4
+_FEW_MARKS = 200
 # A tile is far if it would widen the map by this factor, and is also this many tiles away.
 _FAR_WIDENS, _FAR_TILES = 6, 30
 
@@ -68,7 +70,8 @@ def draw_map(
         return None
     frames = np.array([-1 if tile.is_left_out else tile.summary.frame for tile in tiles])
     read = placed & (frames >= 0)
-    framed = placed & np.isin(frames, [-1, np.bincount(frames[read], minlength=1).argmax()])
+    # The bounds of a tile that was left out are taken to be in the commonest frame.
+    framed = placed & (~read | (frames == np.bincount(frames[read], minlength=1).argmax()))
     shown = framed.copy()
     shown[framed] = _near_the_rest(bounds[framed], read[framed])
 
@@ -133,15 +136,18 @@ def _paint(window: Window, boxes: np.ndarray, risks: Sequence[Risk]) -> np.ndarr
     labels = np.array([risk.label for risk in risks])
     for k, risk in enumerate(RISKS):
         own, colour, is_mark = boxes[labels == risk.label], 1 + 2 * k, risk.label in LEFT_OUT
-        if is_mark and len(own) <= _FEW_MARKS:
-            growth = np.maximum(_LEAST_MARK - own[:, 2:], 0)
+        if is_mark:
+            least = _LEAST_MARK if len(own) <= _FEW_MARKS else _LEAST_CROWDED_MARK
+            growth = np.maximum(least - own[:, 2:], 0)
             own = np.maximum(own + np.hstack([-growth // 2, growth]), 0)
         for left, top, width, height in own.tolist():
             inside = np.s_[top : top + height, left : left + width]
             if min(width, height) >= _LEAST_EDGED:
                 image[top : top + height + 1, left : left + width + 1] = is_mark * (colour + 1)
                 inside = np.s_[top + 1 : top + height, left + 1 : left + width]
-            image[inside] = colour + stripes[inside]
+                image[inside] = colour + stripes[inside]
+            else:
+                image[inside] = colour + 1
     return image
 
 

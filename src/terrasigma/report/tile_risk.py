@@ -24,9 +24,9 @@ class Risk:
 # The steps are fixed, so that two deliveries can be compared by eye.
 _STEPS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 SHARES = (
-    Risk("under 0.5%", "#edf4fb"),
-    Risk("0.5–1%", "#cfe1f2"),
-    Risk("1–2%", "#a6cbe5"),
+    Risk("under 0.5%", "#e2edf8"),
+    Risk("0.5–1%", "#c4daef"),
+    Risk("1–2%", "#9cc5e3"),
     Risk("2–5%", "#6baed6"),
     Risk("5–10%", "#3787c0"),
     Risk("10–20%", "#125ba4"),

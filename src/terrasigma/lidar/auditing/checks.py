@@ -1,6 +1,6 @@
 """The checks of a delivery's files, as against their labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import pyproj
@@ -24,8 +24,21 @@ from terrasigma.report.delivery_facts import (
 _NEVER_CLASSIFIED, _GROUND, _KEY_POINT = 0, 2, 8
 _LATER_STANDARD_CODES = range(19, 23)
 """Overhead structure, ignored ground, snow and temporal exclusion."""
-_RESERVED = {_KEY_POINT, OVERLAP, *range(23, 64)}
+_RESERVED_CODES = {_KEY_POINT, OVERLAP, *range(23, 64)}
 """In point formats 6 to 10."""
+_UNDEFINED, _RESERVED, _CONTRACT = (
+    "undefined codes",
+    "reserved codes",
+    "codes ruled out by contract",
+)
+_ZERO, _TWELVE = "class 0", "class 12"
+_REASONS = {
+    _UNDEFINED: "which the scheme does not define",
+    _RESERVED: "which LAS reserves and the scheme does not define",
+    _CONTRACT: "which the contract forbids",
+    _ZERO: "never classified and not withheld",
+    _TWELVE: "which point formats 6 to 10 replace with the overlap flag",
+}
 
 
 def check_tiles(
@@ -71,13 +84,17 @@ def _problems(name: str, seen: Inspection, forbidden: Mapping[int, str]) -> Iter
     if seen.duplicates:
         yield counted(DUPLICATES, "", seen.duplicates, "with the x, y and z of another")
     counts = Counter(seen.measured) + Counter(seen.synthetic)
+    codes_by_rule = defaultdict(list)
     for code in sorted(forbidden.keys() & map(int, counts)):
-        what = f"of class {code}, {forbidden[code]}"
-        yield counted(CLASSES, f"class {code}", counts[str(code)], what)
+        codes_by_rule[forbidden[code]].append(str(code))
+    for rule, codes in codes_by_rule.items():
+        listed = ", ".join(codes[:8]) + (f" and {len(codes) - 8} more" if codes[8:] else "")
+        what = f"of class{'es' * (len(codes) > 1)} {listed}, {_REASONS[rule]}"
+        yield counted(CLASSES, rule, sum(counts[code] for code in codes), what)
 
 
 def _forbidden_codes(scheme: Scheme, contract: Contract | None, extended: bool) -> dict[int, str]:
-    """Why each is forbidden, in point formats 6 to 10 or else in 0 to 5.
+    """The rule against each, in point formats 6 to 10 or else in 0 to 5.
 
     A meaning that the scheme gives a code stands, as AHN's does for the reserved 26.
     """
@@ -86,22 +103,21 @@ def _forbidden_codes(scheme: Scheme, contract: Contract | None, extended: bool) 
     if meant >= _codes_with_meaning(load_scheme("asprs")):
         # The model knows nothing of these, but they are standard, and the USGS requires 20.
         known |= {*_LATER_STANDARD_CODES, *([] if extended else [_KEY_POINT])}
-    reasons = {
-        code: "which the scheme does not define"
-        + (" and LAS reserves" if extended and code in _RESERVED else "")
+    rules = {
+        code: _RESERVED if extended and code in _RESERVED_CODES else _UNDEFINED
         for code in range(N_CODES)
         if code not in known
     }
     # A scheme with numbers of its own, such as DALES, owes nothing to LAS's.
     if scheme.class_name(_GROUND) == "ground":
         if _NEVER_CLASSIFIED not in meant:
-            reasons[_NEVER_CLASSIFIED] = "never classified and not withheld"
+            rules[_NEVER_CLASSIFIED] = _ZERO
         if extended and OVERLAP in scheme.unlabelled:
-            reasons[OVERLAP] = "which point formats 6 to 10 replace with the overlap flag"
+            rules[OVERLAP] = _TWELVE
     if contract:
-        reasons = {code: why for code, why in reasons.items() if code not in contract.ignored}
-        reasons |= dict.fromkeys(contract.forbidden, "which the contract forbids")
-    return reasons
+        rules = {code: rule for code, rule in rules.items() if code not in contract.ignored}
+        rules |= dict.fromkeys(contract.forbidden, _CONTRACT)
+    return rules
 
 
 def _codes_with_meaning(scheme: Scheme) -> set[int]:

@@ -65,7 +65,7 @@ def write_findings(
     """Outlines are in the CRS of most tiles; `x`, `y` and `z` stay in their own tile's."""
     systems = _tiles_by_system(crs_of_tile)
     common = max(systems, key=lambda crs: len(systems[crs]), default=None)
-    transformers = {}
+    transformers: dict[str, pyproj.Transformer] = {}
     for crs, names in systems.items():
         if common and crs != common:
             transformer = pyproj.Transformer.from_crs(crs, common, always_xy=True)

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from terrasigma.errors import InputError
 from terrasigma.io.crs import horizontal_part
 from terrasigma.io.tile_index import Table, TileIndex
-from terrasigma.lidar.auditing.index_names import Names, Reading, n_headings, readings
+from terrasigma.lidar.auditing.index_names import Names, Reading, absent_tiles, readings
 from terrasigma.report.delivery_facts import Bounds
 
 Pairs = set[tuple[int, int]]
@@ -57,22 +57,21 @@ def _matches(
     table: Table, names: list[str], boxes: np.ndarray, crs: pyproj.CRS | None
 ) -> Iterator[Match]:
     cells, near = _placed(table, boxes, crs)
-    placed = {file for file, _ in near}
+    files, placed = Names(names), {file for file, _ in near}
+    are_numbers = all(map(str.isdigit, files.stems))
 
     def bounds(row: int) -> Bounds | None:
         return tuple(cells[row].tolist()) if near and np.isfinite(cells[row]).all() else None
 
     def is_borne_out(reading: Reading) -> bool:
-        """Part of a name may agree by chance, as with a column that numbers the rows."""
+        """A number or part of a name may agree by chance, as with a column that counts rows."""
         agree = [pair in near for pair in reading.pairs.items() if pair[0] in placed]
-        return reading.is_whole or (2 * sum(agree) > len(agree) or not near)
+        return (reading.is_whole and not are_numbers) or 2 * sum(agree) > len(agree) or not near
 
-    files = Names(names)
     for source, values in table.columns.items():
         column = Names(values)
         for reading in filter(is_borne_out, readings(files, column)):
-            first = n_headings(column.names, min(reading.pairs.values())) if table.is_text else 0
-            rows = [row for row in reading.absent if row >= first]
+            rows = absent_tiles(column.names, reading) if table.is_text else reading.absent
             unlisted = [name for file, name in enumerate(names) if file not in reading.pairs]
             missing = [(column.names[row], bounds(row)) for row in rows]
             yield Match(missing, unlisted, rows, True, reading.evidence, source)
@@ -104,7 +103,7 @@ def _placed(table: Table, boxes: np.ndarray, crs: pyproj.CRS | None) -> tuple[np
     candidates = [vertices]
     systems = [horizontal_part(system) for system in (table.crs, crs) if system]
     if sum(system.is_projected or system.is_geographic for system in systems) == 2:
-        transformer = pyproj.Transformer.from_crs(*systems, always_xy=True)
+        transformer = pyproj.Transformer.from_crs(systems[0], systems[1], always_xy=True)
         candidates.insert(0, np.transpose(transformer.transform(*vertices.T)))
     sizes = np.array([len(outline) for outline in table.outlines])
     starts, cells = (sizes.cumsum() - sizes)[sizes > 0], np.full((len(sizes), 4), np.nan)

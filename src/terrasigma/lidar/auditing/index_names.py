@@ -13,6 +13,7 @@ _SUFFIX = re.compile(r"(?i)(\.(copc|la[szx]|zlas|e57|ply|pcd|xyz|pts|txt|csv|tif
 _WORD = re.compile(r"(?:(?<![^\W_])-)?\d+|[^\W\d_]+")
 _ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _HEADING = re.compile(r"(?i)(?<![a-z])(tile|file|name|id|location|path|url)|(name|id)$")
+_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum)\b")
 _N_TRIED, _N_TRIMS = 300, 3
 
 Words = tuple[str, ...]
@@ -68,14 +69,21 @@ def readings(files: Names, column: Names) -> Iterator[Reading]:
         return
     trims = [(trim, (0, 0)) for trim in _likely_trims(files.words, column.words)]
     trims += [((0, 0), trim) for trim in _likely_trims(column.words, files.words) if any(trim)]
+    numbered = 2 * sum(map(_has_digit, filled)) > len(filled)
     for of_files, of_column in trims:
-        if part := _reading(files.trimmed(of_files), column.trimmed(of_column), is_whole=False):
+        # A heading such as "tile" may be the files' prefix too.
+        keys = [
+            k if not numbered or _has_digit("".join(k)) else () for k in files.trimmed(of_files)
+        ]
+        part = _reading(keys, column.trimmed(of_column), is_whole=False)
+        if part and 2 * len(set(part.pairs.values())) > len(part.pairs):
             yield part
 
 
-def n_headings(names: Sequence[str], first_match: int) -> int:
-    """How many of a text column's first cells are titles and headings, and so no tiles."""
-    body = list(filter(None, names[first_match:]))
+def absent_tiles(names: Sequence[str], reading: Reading) -> list[int]:
+    """The absent rows of a text column, without its titles, heading and totals."""
+    first_match = min(reading.pairs.values())
+    body = [name for name in names[first_match:] if name and not _TOTAL.match(name)]
     numbered, suffixed = all(map(_has_digit, body)), all(map(_SUFFIX.search, body))
     spaced = any(" " in name for name in body)
 
@@ -86,7 +94,9 @@ def n_headings(names: Sequence[str], first_match: int) -> int:
             return True
         return not _has_digit(name) and (numbered or bool(_HEADING.search(name)))
 
-    return max((k + 1 for k in range(first_match) if names[k] and is_heading(names[k])), default=0)
+    last = max((k for k in range(first_match) if names[k] and is_heading(names[k])), default=-1)
+    rows = [row for row in reading.absent if row > last]
+    return [row for row in rows if _SUFFIX.search(names[row]) or not _TOTAL.match(names[row])]
 
 
 def _has_digit(name: str) -> bool:
