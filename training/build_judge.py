@@ -24,7 +24,7 @@ from sklearn.neural_network import MLPClassifier
 from terrasigma.compiled.workers import SERIAL, available_cores
 from terrasigma.io.las import open_tile
 from terrasigma.lidar.auditing.columns import ALLOWED, USUAL, tables_for
-from terrasigma.lidar.auditing.delivery import Delivery
+from terrasigma.lidar.auditing.delivery import Delivery, Lesson
 from terrasigma.lidar.auditing.evidence import Evidence
 from terrasigma.lidar.auditing.judging import JUDGE_PATH, save_judge
 from terrasigma.lidar.auditing.sightings import Sightings, add_heights
@@ -55,10 +55,9 @@ def evidence_rows(model: Model, points: Measured, rng: np.random.Generator) -> I
         for _ in range(_DELIVERIES):
             delivered = deliver(points.xyz, points.codes, rng)
             sightings.set_codes(chunk, delivered.codes)
-            counts = np.bincount(delivered.codes, minlength=N_CODES)[None]
-            delivery = Delivery.learn(
-                sources.ASPRS, delivered.required, counts, [sightings], SERIAL
-            )
+            counts = np.bincount(delivered.codes, minlength=N_CODES)
+            lesson = Lesson.draw(sources.ASPRS, counts, counts, [sightings], SERIAL)
+            delivery = Delivery.learn(sources.ASPRS, delivered.required, model, lesson)
             block = Block(
                 sightings.grid, *np.quantile(sightings.grid.cells()[0], [0, 1], 0).astype(int), 0
             )

@@ -8,3 +8,11 @@ Progress = Callable[[str, int, int], None]
 
 def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
+
+
+Notify = Callable[[str], None]
+"""Called with a note that should not wait for the end, such as that a tile is left out."""
+
+
+def unheard(note: str) -> None:
+    """Tell nobody."""

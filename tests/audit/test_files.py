@@ -13,10 +13,10 @@ from commands import terrasigma
 from scenes import CORNER, survey, write_survey, write_tile
 
 from terrasigma import InputError, OutputError, audit
-from terrasigma.lidar import staging
-from terrasigma.lidar.auditing import run, sightings
+from terrasigma.lidar.auditing import teaching
 from terrasigma.lidar.auditing.findings import LONGEST_METRES
 from terrasigma.lidar.auditing.folder import open_audit
+from terrasigma.lidar.deliveries import bench, reading
 from terrasigma.lidar.reviewing.verdicts import CONFIRMED, Verdict, add_verdict, standing_verdicts
 from terrasigma.simulate import Survey
 from terrasigma.simulate.mistakes import spoil
@@ -43,7 +43,7 @@ def small(tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_the_copy_is_the_delivery_with_two_fields_more(plain):
@@ -79,8 +79,8 @@ def test_findings_describe_their_own_points(plain, scene, codes):
 
 def test_point_order_batches_and_blocks_change_nothing(audited, plain, scene, codes, monkeypatch):
     order = np.random.default_rng(0).permutation(len(codes))
-    monkeypatch.setattr(staging, "CHUNK_POINTS", 7001)
-    monkeypatch.setattr(sightings, "BLOCK_BYTES", 8_000_000)
+    monkeypatch.setattr(reading, "CHUNK_POINTS", 7001)
+    monkeypatch.setattr(bench.Bench, "block_bytes", lambda *_: 8_000_000)
     found = audited(codes[order], Survey(*(v[order] for v in vars(scene).values())), workers=1)
     assert (found.error == plain.error[order]).all()
     assert (found.suggested == plain.suggested[order]).all()
@@ -96,9 +96,10 @@ def test_feet_give_the_findings_of_metres(audited, plain, codes):
     assert [ours.x * FOOT, ours.z * FOOT] == pytest.approx([theirs.x, theirs.z], abs=3)
 
 
-@pytest.mark.parametrize("teachers", [1, 16])
-def test_tiles_share_their_conventions_and_one_ranking(tmp_path, monkeypatch, teachers):
-    monkeypatch.setattr(run, "_TEACHING_TILES", teachers)
+@pytest.mark.parametrize("teaching_points", [1, 40_000_000])
+def test_tiles_share_their_conventions_and_one_ranking(tmp_path, monkeypatch, teaching_points):
+    monkeypatch.setattr(teaching, "_TEACHING_POINTS", teaching_points)
+    monkeypatch.setattr(teaching, "_GROUP_POINTS", 30_000)
     (delivery := tmp_path / "delivery").mkdir()
     wrong = {}
     for k, name in enumerate(["a.laz", "B.LAS", "c.laz"]):
@@ -120,11 +121,11 @@ def test_tiles_share_their_conventions_and_one_ranking(tmp_path, monkeypatch, te
 def test_a_few_tiles_are_chosen_to_teach_spread_out_and_with_the_rare_class():
     counts = np.zeros((1000, 256), np.int64)
     counts[100:, 2], counts[777, 14] = 1000, 5
-    chosen = run._choose(counts, np.full(1000, 1000))
+    chosen = teaching._choose(counts, np.full(1000, 1000))
     assert len(set(chosen)) == 16
     assert 777 in chosen
     assert np.diff([100, *sorted(chosen), 1000]).max() < 150
-    assert len(run._choose(counts, np.full(1000, 15_000_000))) == 2
+    assert len(teaching._choose(counts, np.full(1000, 15_000_000))) == 2
 
 
 @pytest.mark.parametrize("count", [1, 2, 30])
@@ -205,10 +206,10 @@ def test_refusals_name_the_cause_and_lose_nothing(small, tmp_path):
         audit(write_survey(tmp_path / "ones.laz", survey(size=40), classification=1), out)
     with pytest.raises(InputError, match="has no points"):
         audit(write_tile(tmp_path / "empty.laz", np.empty((0, 3))), out)
-    with pytest.raises(InputError, match="nothing to audit"):
+    with pytest.raises(InputError, match="nothing to read"):
         audit([], out)
     assert small.read_bytes() == before
-    assert not out.exists() or not contents(out)
+    assert not out.exists() or not list(out.iterdir())
 
 
 def test_the_command_speaks_json_without_pytorch(small, tmp_path):

@@ -69,7 +69,7 @@ def test_train_classify_and_evaluate_speak_json(tmp_path):
     [
         ("classify {0}/missing.laz -o {0}/out.laz", "does not exist"),
         ("classify {0}/cut.las -o {0}/out.laz", "promises"),
-        ("classify {0} -o {0}/out.laz", "LAS or LAZ file"),
+        ("classify {0} -o {0}/out.laz", "go to a folder"),
         ("classify {0}/tile.las -o {0}/out.txt", ".las or .laz"),
         ("classify {0}/tile.las -o {0}/out.laz --units yards2", "--units"),
         ("classify {0}/tile.las -o {0}/out.laz --keep-classes water", "takes numbers"),

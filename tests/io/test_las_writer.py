@@ -164,7 +164,7 @@ def test_copc_records_are_dropped(make_file, rewrite):
     assert laspy.read(output).evlrs == [log]
 
 
-@pytest.mark.parametrize("name", ["out.COPC.laz", "out.ply", "out"])
+@pytest.mark.parametrize("name", ["out.partial", "out.ply", "out"])
 def test_misleading_names_are_refused(make_file, name):
     with pytest.raises(OutputError, match=name):
         check_tile_output(open_tile(make_file()), name)

@@ -8,7 +8,8 @@ from scenes import CORNER, FIELDS, labels, survey, write_survey, write_tile
 
 from terrasigma import InputError, OutputError, classify, classify_points, load_model
 from terrasigma.compiled.workers import Workers
-from terrasigma.lidar import labelling, staging
+from terrasigma.lidar import labelling
+from terrasigma.lidar.deliveries import reading
 from terrasigma.lidar.schemes import PointClass
 from terrasigma.lidar.sources import from_arrays
 
@@ -97,8 +98,8 @@ def test_blocks_workers_order_and_position_change_nothing():
 def test_a_file_read_in_many_batches_equals_its_arrays(run, tile, monkeypatch):
     las = laspy.read(tile)
     expected = rows(classify_points(las.xyz, las.return_number, las.number_of_returns))
-    monkeypatch.setattr(staging, "CHUNK_POINTS", 7001)
-    monkeypatch.setattr(staging, "_PART", 999)
+    monkeypatch.setattr(reading, "CHUNK_POINTS", 7001)
+    monkeypatch.setattr(reading, "PART_POINTS", 999)
     assert (run(tile) == expected).all()
 
 

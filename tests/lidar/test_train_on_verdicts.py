@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from audits import write_audit
+from audits import amend, write_audit
 from judging import judge
 from scenes import CORNER, survey, write_survey, write_tile
 
 from terrasigma import InputError, OutputError, classify_points, train
-from terrasigma.lidar.auditing.folder import INDEX, write_index
+from terrasigma.lidar.auditing.folder import INDEX
 from terrasigma.lidar.learning.crops import CropSampler
 from terrasigma.lidar.learning.inputs import open_inputs
 from terrasigma.lidar.learning.surveys import SurveySet
@@ -103,9 +103,8 @@ def test_the_audits_scheme_bands_and_units_are_the_defaults(tmp_path):
     audit = flat_audit(tmp_path, codes=np.tile([2, 3, 5, 65], N // 4), scheme="lidarhd")
     bands = PointClass("vegetation", (3, 5), (0.7,))
     classes = tuple(bands if c.name == bands.name else c for c in audit.settings.classes)
-    (audit.folder / INDEX).unlink()
     settings = replace(audit.settings, classes=classes, units="ft")
-    write_index(audit.folder / INDEX, settings, audit.tiles.values(), [])
+    amend(audit, settings)
     result = train([audit.folder, audit.folder / "audit.laz"], tmp_path / "a.tsm", steps=1)
     assert result.classes[1:] == (bands, PointClass("noise", (65,)))
     assert result.training_points + result.held_out_points == N

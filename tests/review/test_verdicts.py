@@ -11,7 +11,7 @@ import pytest
 from reviews import FOOT, Client, RefusedError, Yard
 
 import terrasigma
-from terrasigma.lidar.auditing.folder import file_sha256
+from terrasigma.io.las import file_sha256
 from terrasigma.lidar.reviewing.verdicts import VERDICTS, standing_verdicts
 
 SHED, BUSH, WIRE = 1, 2, 3

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import terrasigma
-from terrasigma.cli import options
+from terrasigma.cli import console, options
 from terrasigma.cli.console import progress_bars, show
+from terrasigma.report.delivery_facts import problem_lines
 
 if TYPE_CHECKING:
     from terrasigma.lidar.audit import AuditResult
@@ -17,9 +18,12 @@ _LISTED = 10
 
 def audit(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="IN...", help="Classified LAS or LAZ files, or folders.")
+        list[str],
+        typer.Argument(metavar="IN...", help=f"Classified tiles: {options.SOURCES_HELP}."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+    ],
     scheme: options.Scheme = "asprs",
     contract: Annotated[
         Path | None,
@@ -27,31 +31,50 @@ def audit(
             metavar="FILE", help="The contract. No convention excuses a class that it requires."
         ),
     ] = None,
+    index: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The tile index, or a list of the tiles that are due."),
+    ] = None,
+    findings_only: Annotated[
+        bool, typer.Option("--findings-only", help="Write no copies of the tiles.")
+    ] = False,
     model: options.Model = "builtin",
     units: options.Units = None,
+    separate: options.Separate = False,
     workers: options.Workers = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier audit. Its verdicts are kept.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the labels in a delivery that are likely to be wrong. Needs no truth."""
+    console.limit_codec(workers)
     with progress_bars() as progress:
         result = terrasigma.audit(
             sources,
             output,
             scheme=scheme,
             contract=contract,
+            index=index,
+            findings_only=findings_only,
             model=model,
             units=units,
+            separate=separate,
             workers=workers,
+            memory=memory,
+            scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
+            notify=console.notify,
         )
     show(result, describe(result), as_json)
+    console.fail_if_incomplete(result.problems)
 
 
 def describe(result: "AuditResult") -> Iterator[str]:
+    yield from problem_lines(result.problems)
     count, share = result.findings, result.points_in_findings / result.points
     covers = "finding covers" if count == 1 else "findings cover"
     yield f"{count:,} {covers} {share:.2%} of {result.points:,} points."
@@ -68,6 +91,8 @@ def describe(result: "AuditResult") -> Iterator[str]:
         yield f"The scheme does not define these codes: {codes}. Is there a better --scheme?"
     if result.is_unfamiliar:
         yield "This survey is unfamiliar to the model, so more findings than usual may be false."
+    if result.skipped or result.tiles[1:]:
+        yield console.tiles_written(result, result.folder)
     folder = shlex.quote(str(result.folder))
     yield f"Next: terrasigma review {folder}; for an error rate, terrasigma accept {folder}"
     yield f"Report: {result.report}"

@@ -1,23 +1,30 @@
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import terrasigma
-from terrasigma.cli import options
+from terrasigma.cli import console, options
 from terrasigma.cli.console import figure, progress_bars, show, table
+from terrasigma.report.delivery_facts import problem_lines
 
 if TYPE_CHECKING:
-    from terrasigma.lidar.classify import ClassifyResult
+    from terrasigma.lidar.classifying.result import ClassifyResult
 
 
 def classify(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="A LAS or LAZ file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .las or .laz to write.")],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="IN...", help=f"Point clouds: {options.SOURCES_HELP}.")
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="For one file, a .las or .laz; else a folder."
+        ),
+    ],
     model: options.Model = "builtin",
     report: Annotated[
-        bool, typer.Option("--report", help="Add a page beside the output, ending in .html.")
+        bool, typer.Option("--report", help="Add a page: OUT.html, or report.html in a folder.")
     ] = False,
     sets: Annotated[
         float | None,
@@ -27,7 +34,7 @@ def classify(
         ),
     ] = None,
     patches: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             metavar="FILE",
             help="Also write the patches most worth labelling, to correct and train on.",
@@ -47,15 +54,22 @@ def classify(
             metavar="LOW,MEDIUM", help="Tops of classes 3 and 4 in metres, such as 0.5,2."
         ),
     ] = None,
+    copc: Annotated[
+        bool, typer.Option("--copc", help="Write COPC, which reorders the points.")
+    ] = False,
+    separate: options.Separate = False,
     workers: options.Workers = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Classify a tile, with confidence, aleatoric and epistemic on every point."""
+    """Classify tiles, with confidence, aleatoric and epistemic on every point."""
     heights = options.numbers("--vegetation-heights", [vegetation_heights or ""], float)
+    console.limit_codec(workers)
     with progress_bars() as progress:
         result = terrasigma.classify(
-            source,
+            sources,
             output,
             model=model,
             report=report,
@@ -65,11 +79,17 @@ def classify(
             units=units,
             keep_classes=options.numbers("--keep-classes", keep_classes or [], int),
             vegetation_heights=heights or None,
+            copc=copc,
+            separate=separate,
             workers=workers,
+            memory=memory,
+            scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
+            notify=console.notify,
         )
     show(result, describe(result), as_json)
+    console.fail_if_incomplete(result.problems)
 
 
 def describe(result: "ClassifyResult") -> Iterator[str]:
@@ -90,9 +110,11 @@ def describe(result: "ClassifyResult") -> Iterator[str]:
             f"This survey is unfamiliar to the model: {result.unfamiliar_share:.0%} of its points "
             f"are unlike the training data, where {USUAL_SHARE:.0%} is usual."
         )
-        advice = "" if result.patches_file else " --patches FILE.laz writes what to label first."
+        can_advise = not (result.patches_file or result.tiles)
+        advice = " --patches FILE.laz writes what to label first." * can_advise
         yield f"There may be more errors than it expects.{advice}"
-    yield f"Wrote {result.output}"
+    yield from problem_lines(result.problems)
+    yield console.tiles_written(result, result.output) if result.tiles else f"Wrote {result.output}"
     if result.patches_file:
         count, points = len(result.patches), sum(patch.points for patch in result.patches)
         yield (

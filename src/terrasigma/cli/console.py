@@ -3,13 +3,16 @@
 import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 from terrasigma.progress import Progress, silent
+from terrasigma.report.delivery_facts import UNREADABLE, Problem
 
 COULD_NOT_RUN = 2
 
@@ -44,13 +47,40 @@ def fail(message: str) -> NoReturn:
     sys.exit(COULD_NOT_RUN)
 
 
+@cache
+def notify(note: str) -> None:
+    """Each note is printed once, be that early or with the result."""
+    print(f"Note: {one_line(note)}", file=sys.stderr)
+
+
+def limit_codec(workers: int | None) -> None:
+    """The LAZ codec has threads of its own, which it starts when first used."""
+    if workers:
+        os.environ.setdefault("RAYON_NUM_THREADS", str(workers))
+
+
+def fail_if_incomplete(problems: Iterable[Problem]) -> None:
+    if failed := [problem for problem in problems if problem.kind == UNREADABLE]:
+        more = f" (and {len(failed) - 1:,} more)" * (len(failed) > 1)
+        fail(f"the other tiles are done, but {failed[0].message}{more}")
+
+
 def show(result: Any, lines: Iterable[str], as_json: bool) -> None:
     for note in result.notes:
-        print(f"Note: {one_line(note)}", file=sys.stderr)
+        notify(note)
     if as_json:
         print(json.dumps(_plain(dataclasses.asdict(result)), indent=2))
     else:
         print(*map(one_line, lines), sep="\n")
+
+
+def tiles_written(result: Any, folder: object) -> str:
+    count, buffered = len(result.tiles) - result.skipped, sum(t.buffered for t in result.tiles)
+    return (
+        f"Wrote {count:,} tile{'s' * (count != 1)} to {folder}"
+        + f"; skipped {result.skipped:,} that an earlier run finished" * bool(result.skipped)
+        + f"; {buffered:,} points that two tiles hold are counted once" * bool(buffered)
+    )
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -19,7 +19,22 @@ Units = Annotated[
 ]
 AuditFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")]
 Model = Annotated[str, typer.Option(help="A model from `train`.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="Threads to use. Default: every core.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, help="Threads to use. Default: every core; on a cluster, one a task."),
+]
+Memory = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="The most to use, such as 1GB. Default: from the machine."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler. Needs the `cluster` extra."),
+]
+Separate = Annotated[
+    bool, typer.Option("--separate", help="Give no tile another's points as its context.")
+]
+SOURCES_HELP = "files, folders, quoted patterns, text files that list them, or URLs"
 SCHEME_HELP = (
     "What the class codes mean: asprs, lidarhd, ahn, swisstopo, dales, ground-only or a TOML file."
 )

@@ -1,11 +1,10 @@
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import terrasigma
-from terrasigma.cli import options
+from terrasigma.cli import console, options
 from terrasigma.cli.console import progress_bars, show
 
 if TYPE_CHECKING:
@@ -14,12 +13,14 @@ if TYPE_CHECKING:
 
 def train(
     sources: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
-            metavar="IN...", help="Labelled LAS or LAZ files, folders of them, or a reviewed audit."
+            metavar="IN...", help=f"A reviewed audit, or labelled tiles: {options.SOURCES_HELP}."
         ),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
     learner: Annotated[
         str,
         typer.Option(
@@ -40,7 +41,7 @@ def train(
         ),
     ] = None,
     calibrate_on: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(
             metavar="PATH",
             help="Calibrate on this other labelled file or folder, and hold no block out. "
@@ -58,6 +59,7 @@ def train(
         ),
     ] = None,
     units: options.Units = None,
+    separate: options.Separate = False,
     seed: Annotated[int, typer.Option(help="The same seed gives the same answers.")] = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -74,11 +76,14 @@ def train(
             calibration_scheme=calibration_scheme,
             steps=steps,
             units=units,
+            separate=separate,
             seed=seed,
             overwrite=overwrite,
             progress=progress,
+            notify=console.notify,
         )
     show(result, _describe(result), as_json)
+    console.fail_if_incomplete(result.problems)
 
 
 def _describe(result: "TrainResult") -> Iterator[str]:

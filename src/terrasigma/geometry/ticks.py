@@ -8,6 +8,8 @@ order of the points or on where the origin lies.
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma.compiled import inline
+
 METRE_BITS = 10
 TICKS_PER_METRE = 1 << METRE_BITS
 TICK = 1.0 / TICKS_PER_METRE
@@ -17,6 +19,18 @@ MULTIPLE_RETURNS = 1
 NOT_LAST_RETURN = 2
 
 Cloud = NDArray[np.int32]
+
+_SCRAMBLE = 0x1E3779B97F4A7C15
+
+
+@inline
+def scrambled(x: int, y: int, z: int) -> np.int64:
+    """A hash of a position. Its high bits are the best mixed."""
+    mixed = np.int64(0)
+    for value in (np.int64(x), np.int64(y), np.int64(z)):
+        mixed = (mixed + value) * _SCRAMBLE
+        mixed ^= mixed >> 29
+    return mixed * _SCRAMBLE
 
 
 def return_tags(return_number: NDArray, number_of_returns: NDArray) -> NDArray[np.uint8]:

@@ -8,14 +8,13 @@ from typing import BinaryIO
 import lazrs
 import numpy as np
 
-from terrasigma.errors import InputError, OutputError
 from terrasigma.io import laz
 from terrasigma.io.census import Census
 from terrasigma.io.copc_octree import ROOT, Node, Octree
 from terrasigma.io.copc_upgrade import Upgrade
-from terrasigma.io.las import Tile, open_tile
+from terrasigma.io.las import Tile
 from terrasigma.io.las_header import COMPRESSED_BIT, EVLR, LASZIP, Header, Key, Vlr
-from terrasigma.io.las_writer import _append_evlrs
+from terrasigma.io.las_writer import append_evlrs, read_back
 from terrasigma.io.new_cloud import FORMAT_6
 from terrasigma.io.outputs import whole_file
 from terrasigma.io.scratch import Column
@@ -73,10 +72,7 @@ def write_copc(tile: Tile, path: Path) -> tuple[str, ...]:
             shape = *(cube.corner + cube.side / 2), cube.side / 2, cube.spacing
             file.seek(0)
             file.write(head(_INFO_FIELDS.pack(*shape, page_start, len(page), *span)))
-        try:
-            open_tile(partial)
-        except InputError as error:
-            raise OutputError(f"{path} did not read back as written; check the disk") from error
+        read_back(partial)
     return tuple(upgrade.notes)
 
 
@@ -107,7 +103,7 @@ def _write_evlrs(file: BinaryIO, header: Header, tile: Tile, fields: np.void, pa
     start = file.seek(0, 2)
     file.write(EVLR.pack(0, _HIERARCHY[0].encode(), _HIERARCHY[1], len(page), b"COPC hierarchy"))
     file.write(page)
-    _append_evlrs(file, header.evlrs, tile.stored, fields)
+    append_evlrs(file, header.evlrs, tile.stored, fields)
     fields["evlr_start"] = start
     fields["evlr_count"] += 1
     return start + EVLR.size

@@ -7,7 +7,7 @@ from pyproj.crs import CompoundCRS
 from pyproj.exceptions import CRSError
 
 from terrasigma.errors import OutputError
-from terrasigma.io.crs import Unit, _geotiff_keys, declared_crs, horizontal_part
+from terrasigma.io.crs import Unit, declared_crs, geotiff_keys, horizontal_part
 from terrasigma.io.geotiff_projection import places_points, spelt_out_crs
 from terrasigma.io.las import Tile
 from terrasigma.io.las_header import WKT, WKT_BIT, text
@@ -29,7 +29,7 @@ def as_wkt(crs: pyproj.CRS) -> str:
 
 def replacement_wkt(tile: Tile, path: object) -> str:
     """WKT for what the tile declares, or nothing if its own WKT or lack of a CRS can stand."""
-    keys = _geotiff_keys(*(b"".join(tile.payloads(key)[:1]) for key in GEOTIFF[:2]))
+    keys = geotiff_keys(*(b"".join(tile.payloads(key)[:1]) for key in GEOTIFF[:2]))
     has_wkt = any(text(data).strip() for data in tile.payloads(WKT))
     if not keys or (has_wkt and tile.header.fields["global_encoding"] & WKT_BIT):
         return ""

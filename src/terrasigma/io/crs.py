@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyproj
@@ -39,6 +40,9 @@ _PROJECTED_CRS, _LINEAR_UNIT, _LINEAR_UNIT_SIZE = 3072, 3076, 3077
 _VERTICAL_CRS, _VERTICAL_UNIT = 4096, 4099
 _PROJECTED, _GEOGRAPHIC, _GEOCENTRIC = 1, 2, 3
 _KEY_DIRECTORY, _KEY_DOUBLES = 34735, 34736
+_MERCATOR_METHODS = ("Mercator", "Popular Visualisation Pseudo Mercator")
+
+Records = tuple[bytes, ...]
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,15 @@ class Declared:
     geocentric: bool = False
     notes: tuple[str, ...] = ()
 
+    @cached_property
+    def name(self) -> str | None:
+        return self.crs.name if self.crs else None
+
+    @cached_property
+    def is_mercator(self) -> bool:
+        conversion = horizontal_part(self.crs).coordinate_operation if self.crs else None
+        return conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+
 
 def unit_named(name: str) -> Unit | None:
     letters = re.sub(r"[\s_.-]", "", name.lower())
@@ -59,11 +72,21 @@ def unit_named(name: str) -> Unit | None:
 
 def declared_crs(tile: Tile) -> Declared:
     """Merge the file's statements, trusting first the kind that its header selects."""
-    wkt = [_from_wkt(text(data)) for data in tile.payloads(WKT)]
-    keys = [_from_geotiff(tile)]
-    sources = wkt + keys if tile.header.fields["global_encoding"] & WKT_BIT else keys + wkt
+    kinds = WKT, ("liblas", WKT[1]), (WKT[0], _KEY_DIRECTORY), (WKT[0], _KEY_DOUBLES)
+    prefers_wkt = bool(tile.header.fields["global_encoding"] & WKT_BIT)
+    return _merged(prefers_wkt, *(tuple(tile.payloads(kind)) for kind in kinds))
+
+
+# A delivery has thousands of tiles with the same records, and PROJ takes milliseconds over each.
+@lru_cache(64)
+def _merged(
+    prefers_wkt: bool, texts: Records, liblas: Records, directory: Records, doubles: Records
+) -> Declared:
+    wkt = [_from_wkt(text(data)) for data in texts]
+    keys = [_from_geotiff(geotiff_keys(b"".join(directory[:1]), b"".join(doubles[:1])))]
+    sources = wkt + keys if prefers_wkt else keys + wkt
     if not any(source.horizontal for source in sources):
-        sources += [_from_wkt(text(data)) for data in tile.payloads(("liblas", WKT[1]))]
+        sources += [_from_wkt(text(data)) for data in liblas]
     usable = [source for source in sources if source.horizontal or source.geocentric]
     # Prefer a projected CRS: writers often add the geographic one that it is based on.
     usable.sort(key=lambda source: bool(source.horizontal and source.horizontal.angular))
@@ -136,8 +159,7 @@ def _last_unit(wkt: str) -> Unit | None:
     return _unit(known.name, known.conv_factor) if known else None
 
 
-def _from_geotiff(tile: Tile) -> Declared:
-    keys = _geotiff_keys(tile)
+def _from_geotiff(keys: dict[int, float]) -> Declared:
     model = keys.get(_MODEL_TYPE)
     code = keys.get(_PROJECTED_CRS)
     unit: Unit | None
@@ -169,12 +191,8 @@ def _from_geotiff(tile: Tile) -> Declared:
     return Declared(unit, vertical, declared.crs, geocentric, tuple(notes))
 
 
-def _geotiff_keys(tile: Tile) -> dict[int, float]:
+def geotiff_keys(directory: bytes, doubles: bytes) -> dict[int, float]:
     """The numeric keys that are set."""
-    directory, doubles = (
-        b"".join(tile.payloads((WKT[0], record_id))[:1])
-        for record_id in (_KEY_DIRECTORY, _KEY_DOUBLES)
-    )
     numbers = np.frombuffer(doubles, "<f8", len(doubles) // 8).tolist()
     entries = np.frombuffer(directory, "<u2", len(directory) // 8 * 4).reshape(-1, 4)[1:]
     keys = {}

@@ -1,11 +1,12 @@
 """Read LAS and LAZ files as raw point records."""
 
+import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -25,6 +26,7 @@ from terrasigma.io.las_header import (
     read_header,
     wrong_count,
 )
+from terrasigma.io.locations import Location, locate
 
 _LONGEST_PADDING = 65_536
 
@@ -52,10 +54,11 @@ class Tile:
     """A checked LAS or LAZ file. It holds no points and no open handle; see `open_tile`.
 
     `mins` and `maxs` are the header's, so they can be stale. `notes` lists tolerated defects.
+    Messages call it `path`. Its bytes are at `stored`, which for another format is a conversion.
     """
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        self.path = path
+    def __init__(self, path: Location, stored: Location, file: BinaryIO, quick: bool) -> None:
+        self.path, self.stored = path, stored
         self.header: Header = read_header(file, path)
         fields = self.header.fields
         self.version = "{}.{}".format(*fields["version"])
@@ -69,7 +72,7 @@ class Tile:
         self.mins: np.ndarray = fields["max_and_min"][:, 1].copy()
         self.maxs: np.ndarray = fields["max_and_min"][:, 0].copy()
 
-        size = os.fstat(file.fileno()).st_size
+        size = file.seek(0, os.SEEK_END)
         end = min((evlr.start for evlr in self.header.evlrs), default=size)
         self._span = range(int(fields["points_start"]), end)
         self._laz = None
@@ -77,7 +80,7 @@ class Tile:
         if fields["point_format"] & COMPRESSED_BIT:
             record = b"".join(self.header.payloads(file, LASZIP)[:1])
             self._laz = laz.check_points(
-                file, path, record, self._span, self.record_length, self.point_count
+                file, path, record, self._span, self.record_length, self.point_count, quick
             )
         else:
             notes += self._check_uncompressed(file)
@@ -91,15 +94,25 @@ class Tile:
         self.field_names = tuple(field.name for field in self.extra_fields)
         self.notes = (*notes, *field_notes)
 
-    def chunks(self, size: int = 1_000_000) -> Generator["Points", None, None]:
-        """Every point in order, at most `size` at a time, each chunk in memory of its own."""
+    def reading(self) -> AbstractContextManager[BinaryIO]:
+        return reading(self.stored, self.path)
+
+    def chunks(
+        self, size: int = 1_000_000, *, brief: bool = False
+    ) -> Generator["Points", None, None]:
+        """Every point in order, at most `size` at a time, each chunk in memory of its own.
+
+        `brief` is quicker, but only the fields that `Points` names are then to be trusted.
+        """
         if size < 1:
             raise ValueError(f"a chunk holds at least one point, not {size}")
         if not self.point_count:
             return
-        with reading(self.path) as file:
+        if self._laz and not self._laz.is_counted:
+            open_tile(self.path, self.stored)
+        with self.reading() as file:
             file.seek(self._span.start)
-            decompress = self._laz.decompressor(file) if self._laz else None
+            decompress = self._laz.decompressor(file, brief) if self._laz else None
             for done in range(0, self.point_count, size):
                 count = min(size, self.point_count - done)
                 if decompress:
@@ -109,13 +122,10 @@ class Tile:
                     yield self._read_uncompressed(file, range(done, done + count))
 
     def spans(self, spans: Sequence[range], *, brief: bool = False) -> list["Points"]:
-        """The points of each range of rows, without reading the rest of the file.
-
-        `brief` is quicker, but only the fields that `Points` names are then to be trusted.
-        """
+        """The points of each range of rows, without reading the rest of the file."""
         if not all(0 <= s.start < s.stop <= self.point_count and s.step == 1 for s in spans):
             raise ValueError(f"spans must be runs of the {self.point_count:,} rows, not {spans}")
-        with reading(self.path) as file:
+        with self.reading() as file:
             if self._laz and spans:
                 return list(map(self.points, self._laz.spans(file, spans, brief)))
             return [self._read_uncompressed(file, span) for span in spans]
@@ -127,7 +137,9 @@ class Tile:
 
     def payloads(self, key: Key) -> list[bytes]:
         """The data of every VLR and EVLR with this user and record id."""
-        with reading(self.path) as file:
+        if all(evlr.key != key for evlr in self.header.evlrs):
+            return [vlr.data for vlr in self.header.vlrs if vlr.key == key]
+        with self.reading() as file:
             return self.header.payloads(file, key)
 
     @cached_property
@@ -224,24 +236,68 @@ class Points:
         return tile.extra_fields[tile.field_names.index(name)].values(self.records)
 
 
-def open_tile(path: str | Path) -> Tile:
-    """Check a file's header, records and point count; raise InputError if it cannot be used."""
-    path = Path(path)
+def open_tile(path: str | Location, stored: Location | None = None, *, quick: bool = False) -> Tile:
+    """Check a file's header, records and point count; raise InputError if it cannot be used.
+
+    `quick` leaves any check that needs decoding until the points are read.
+    """
+    path = locate(path)
+    stored = (stored or path).absolute()
+    with reading(stored, path) as file:
+        return Tile(path, stored, file, quick)
+
+
+def read_together(tiles: Sequence[Tile], *, brief: bool = False) -> list[Points]:
+    """All the points of some small tiles. Alone, one of a single LAZ chunk would use one core.
+
+    An InputError may not name the tile that caused it.
+    """
+    parts: list[list[np.ndarray]] = [[] for _ in tiles]
+    waiting: dict[bytes, dict[int, list[laz.Chunk]]] = defaultdict(dict)
+    for k, tile in enumerate(tiles):
+        packed = tile._laz
+        if not (packed and packed.is_chunked and tile.point_count):
+            parts[k] = [points.records for points in tile.chunks(max(tile.point_count, 1))]
+            continue
+        with tile.reading() as file:
+            if whole := range(len(packed.rows) - 2 + packed.is_counted):
+                waiting[packed.record][k] = packed.chunks(file, whole)
+            if not packed.is_counted:
+                parts[k] = [packed.last_chunk(file)]
+    for record, chunks in waiting.items():
+        with input_errors(tiles[min(chunks)].path):
+            records = laz.decode(record, [c for own in chunks.values() for c in own], brief)
+        stops = np.cumsum([sum(count for count, _ in own) for own in chunks.values()])
+        for k, own in zip(chunks, np.split(records, stops[:-1]), strict=True):
+            parts[k].insert(0, own)
+    return [
+        tile.points(own[0] if len(own) == 1 else np.concatenate(own or [np.empty(0, np.uint8)]))
+        for tile, own in zip(tiles, parts, strict=True)
+    ]
+
+
+def file_sha256(path: Location) -> str:
     with reading(path) as file:
-        return Tile(path, file)
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[BinaryIO]:
+def reading(path: Location, name: Location | None = None) -> Iterator[BinaryIO]:
     """Open an input, and turn failures to read or decompress it into InputError."""
+    with input_errors(name or path), path.open("rb") as file:
+        yield file
+
+
+@contextmanager
+def input_errors(path: Location | str) -> Iterator[None]:
     try:
-        with path.open("rb") as file, laz.codec_errors():
-            yield file
+        with laz.codec_errors():
+            yield
     except laz.CodecError as error:
         raise damaged(path, f"its points cannot be decompressed ({error})") from error
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist; check the path") from error
     except OSError as error:
         raise InputError(
-            f"{path} cannot be read ({error.strerror}); give a readable LAS or LAZ file"
+            f"{path} cannot be read ({error.strerror}); give a readable file"
         ) from error

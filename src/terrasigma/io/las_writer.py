@@ -1,38 +1,32 @@
-"""Write LAS and LAZ: a tile again with new classes and fields, or a new cloud."""
+"""Write LAS and LAZ: a tile again, with new classes and fields."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date
 from pathlib import Path
 from typing import BinaryIO
 
-import lazrs
 import numpy as np
-from numpy.typing import ArrayLike
 
 from terrasigma.errors import InputError, OutputError
 from terrasigma.io import laz
 from terrasigma.io.census import Census
 from terrasigma.io.extra_bytes import describe_floats, describe_gap
-from terrasigma.io.las import EXTENDED, RETURNS_BYTE, Points, Tile, open_tile, reading
+from terrasigma.io.las import Points, Tile, open_tile, reading
 from terrasigma.io.las_header import (
     COMPRESSED_BIT,
     EXTRA_BYTES,
-    HEADER,
     LASZIP,
     STANDARD_LENGTHS,
-    WKT,
-    WKT_BIT,
     Evlr,
     Header,
     Key,
     Vlr,
 )
-from terrasigma.io.outputs import whole_file
+from terrasigma.io.laz_writer import Compressor, LazStream
+from terrasigma.io.locations import Location, locate
+from terrasigma.io.outputs import BeforeRename, is_temporary, temporary_file, whole_file
 
-_MILLIMETRE = 0.001
-_NEW_FORMAT = 6
 _LARGEST_VLR = 65_535
 _COPY_BYTES = 1 << 24
 _SPATIAL_INDEX = ("LAStools", 30)
@@ -57,7 +51,7 @@ class _RowPlan:
 class TileWriter:
     """Takes the points of a tile in order. `notes` names fields that are replaced or left out."""
 
-    def __init__(self, tile: Tile, path: Path, plan: _RowPlan, append: Append) -> None:
+    def __init__(self, tile: Tile, path: Location, plan: _RowPlan, append: Append) -> None:
         self._tile, self._path, self._plan, self._append = tile, path, plan, append
         self.notes = plan.notes
 
@@ -81,11 +75,15 @@ class TileWriter:
         self._append(rows.reshape(-1))
 
 
-def check_tile_output(tile: Tile, path: str | Path) -> None:
+def check_tile_output(tile: Tile, path: str | Location) -> None:
     """Refuse a name under which `tile` cannot be written faithfully."""
-    path = Path(path)
+    path = locate(path)
+    if is_copc(path):
+        from terrasigma.io.copc import check_copc
+
+        check_copc(tile, path)
     # lazrs 0.8 reads such files correctly, but garbles their waveform fields on compressing.
-    if _is_laz(path) and tile.point_format in (9, 10) and tile.has_several_channels:
+    elif _is_laz(path) and tile.point_format in (9, 10) and tile.has_several_channels:
         raise OutputError(
             f"{path} cannot be compressed without damaging its waveform fields, because "
             f"{tile.path} mixes scanner channels; name the output .las"
@@ -95,18 +93,20 @@ def check_tile_output(tile: Tile, path: str | Path) -> None:
 @contextmanager
 def rewrite_tile(
     tile: Tile,
-    path: str | Path,
+    path: str | Location,
     fields: Mapping[str, str],
     stale: Collection[str] = (),
     *,
     excerpt: bool = False,
+    before_rename: BeforeRename | None = None,
+    compressor: Compressor | None = None,
 ) -> Iterator[TileWriter]:
     """Copy `tile` to `path` with new classes and float32 `fields` (name -> description).
 
     Fields named in `stale` describe the old classes, and are left out. Unless the copy is an
     `excerpt`, every point must be written, in order. Nothing appears at `path` otherwise.
     """
-    path = Path(path)
+    path = locate(path)
     check_tile_output(tile, path)
     plan = _plan_rows(tile, fields, stale)
     header = _without(tile.header, lambda key: key == LASZIP or key[0] == "copc")
@@ -115,83 +115,35 @@ def rewrite_tile(
     if excerpt:
         header = _without(header, lambda key: key == _SPATIAL_INDEX)
     count = None if excerpt else tile.point_count
-    with _las_file(path, header, plan.record_length, count, tile.path) as append:
-        yield TileWriter(tile, path, plan, append)
+    layout = header, plan.record_length, count, tile.stored
+    if not is_copc(path):
+        with las_file(path, *layout, before_rename, compressor) as append:
+            yield TileWriter(tile, path, plan, append)
+        return
+    from terrasigma.io.copc import write_copc
+
+    with whole_file(path, before_rename) as partial, temporary_file(path) as plain:
+        with las_file(plain, *layout) as append:
+            yield (writer := TileWriter(tile, path, plan, append))
+        writer.notes += write_copc(open_tile(tile.path, plain), partial)
 
 
-def write_cloud(
-    path: str | Path,
-    xyz: ArrayLike,
-    *,
-    classification: ArrayLike,
-    return_number: ArrayLike,
-    number_of_returns: ArrayLike,
-    crs: object = None,
-) -> None:
-    """Write a new cloud as LAS 1.4, format 6, in millimetres. `crs` is anything pyproj reads."""
-    path, xyz = Path(path), np.asarray(xyz, np.float64)
-    if xyz.ndim != 2 or xyz.shape[1] != 3 or not np.isfinite(xyz).all():
-        raise OutputError(f"{path} needs finite coordinates of shape (n, 3); check the input")
-    count = len(xyz)
-    classes, returns, totals = (
-        np.broadcast_to(values, count)
-        for values in (classification, return_number, number_of_returns)
-    )
-    _check_range(path, "class", classes, EXTENDED.max_class, _NEW_FORMAT)
-    _check_range(path, "return number", returns, 15, _NEW_FORMAT)
-    _check_range(path, "number of returns", totals, 15, _NEW_FORMAT)
-
-    bounds = np.array([(axis.max(), axis.min()) if count else (0, 0) for axis in xyz.T])
-    offsets = bounds.mean(axis=1).round()
-    integer_bounds = np.rint((bounds - offsets[:, None]) / _MILLIMETRE)
-    if np.abs(integer_bounds).max() > np.iinfo(np.int32).max:
-        raise OutputError(
-            f"{path} cannot hold an extent of {np.ptp(bounds, axis=1).max():,.0f} in millimetres; "
-            "split the cloud or remove stray points"
-        )
-    rows = np.zeros((count, STANDARD_LENGTHS[_NEW_FORMAT]), np.uint8)
-    rows[:, :12].view("<i4")[:] = np.rint((xyz - offsets) / _MILLIMETRE)
-    returns = returns.astype(np.uint8)
-    rows[:, RETURNS_BYTE] = returns | totals.astype(np.uint8) << EXTENDED.return_bits
-    rows[:, EXTENDED.class_byte] = classes
-
-    today = date.today().timetuple()
-    head = np.zeros(1, HEADER)[0]
-    head["signature"], head["version"], head["header_size"] = b"LASF", (1, 4), HEADER.itemsize
-    head["system"], head["software"] = b"OTHER", b"terrasigma"
-    head["day_and_year"] = today.tm_yday, today.tm_year
-    head["global_encoding"], head["point_format"] = WKT_BIT, _NEW_FORMAT
-    head["scales"], head["offsets"] = _MILLIMETRE, offsets
-    head["max_and_min"] = integer_bounds * _MILLIMETRE + offsets[:, None]
-    head["count_by_return"] = np.bincount(returns, minlength=16)[1:]
-    vlrs = () if crs is None else (_crs_record(path, crs),)
-    with _las_file(path, Header(head.tobytes(), vlrs), rows.shape[1], count, path) as append:
-        append(rows.reshape(-1))
+def is_copc(path: Location) -> bool:
+    return path.name.lower().endswith(".copc.laz")
 
 
-def _crs_record(path: Path, crs: object) -> Vlr:
-    import pyproj  # Rewriting a tile never needs it.
-
-    try:
-        parsed = pyproj.CRS.from_user_input(crs)
-        wkt = parsed.to_wkt("WKT1_GDAL")
-    except pyproj.exceptions.CRSError as error:
-        raise OutputError(f"{path} cannot carry the CRS {crs!r}; give an EPSG code") from error
-    if parsed.is_geographic:
-        raise OutputError(f"{path} would round degrees to 100 m; project the points first")
-    return Vlr.new(WKT, wkt.encode() + b"\0", "OGC WKT")
-
-
-def _is_laz(path: Path) -> bool:
+def _is_laz(path: Location) -> bool:
     name = path.name.lower()
-    if name.endswith(".copc.laz"):
+    if is_copc(path):
         raise OutputError(f"{path} would be plain LAZ, not COPC; leave .copc out of its name")
-    if not name.endswith((".las", ".laz")):
+    if not (name.endswith((".las", ".laz")) or is_temporary(path)):
         raise OutputError(f"{path} is not a lidar file name; end it in .las or .laz")
     return name.endswith(".laz")
 
 
-def _check_range(path: Path, what: str, values: np.ndarray, most: int, point_format: int) -> None:
+def _check_range(
+    path: Location, what: str, values: np.ndarray, most: int, point_format: int
+) -> None:
     for value in (values.min(initial=0), values.max(initial=0)):
         if not 0 <= value <= most:
             upgrade = (
@@ -245,10 +197,16 @@ def _with_descriptors(header: Header, descriptors: bytes) -> Header:
 
 
 @contextmanager
-def _las_file(
-    path: Path, header: Header, record_length: int, count: int | None, evlr_source: Path
+def las_file(
+    path: Location,
+    header: Header,
+    record_length: int,
+    count: int | None,
+    evlr_source: Location,
+    before_rename: BeforeRename | None = None,
+    compressor: Compressor | None = None,
 ) -> Iterator[Append]:
-    """Yield a function that appends flat record bytes; then finish, check and rename the file.
+    """Yield a function that takes over flat record bytes; then finish, check and rename the file.
 
     Without a `count`, the header's counts and bounds are taken from the records.
     """
@@ -265,38 +223,45 @@ def _las_file(
     fields["vlr_count"], fields["points_start"] = len(vlrs), len(header.raw) + len(before_points)
 
     written, census = 0, Census(point_format)
-    with whole_file(path) as partial, laz.codec_errors():
+    with whole_file(path, before_rename) as partial, laz.codec_errors():
         with partial.open("wb") as file:
             file.write(header.raw + before_points)
-            file.flush()
-            # Buffered writes check for Ctrl-C, which lazrs would report as a failed write.
-            vlr = lazrs.LazVlr(record)
-            compressor = lazrs.ParLasZipCompressor(file.raw, vlr) if compress else None
+            stream = LazStream(file, record, compressor or Compressor()) if compress else None
 
             def append(flat: np.ndarray) -> None:
                 nonlocal written
-                (compressor.compress_many if compressor else file.write)(flat.data)
-                written += flat.size // record_length
+                records = flat.reshape(-1, record_length)
+                written += len(records)
+                if stream:
+                    stream.append(records, is_last=written == count)
+                else:
+                    file.write(flat.data)
                 if count is None:
-                    census.add(flat.reshape(-1, record_length))
+                    census.add(records)
 
             yield append
             if count is None:
                 census.describe(fields)
             elif written != count:
                 raise OutputError(f"{path} was given {written:,} of {count:,} points; not written")
-            if compressor:
-                compressor.done()
-            _append_evlrs(file, header.evlrs, evlr_source, fields)
+            if stream:
+                stream.finish()
+            append_evlrs(file, header.evlrs, evlr_source, fields)
             file.seek(0)
             file.write(header.patched(fields))
-        try:
-            open_tile(partial)
-        except InputError as error:
-            raise OutputError(f"{path} did not read back as written; check the disk") from error
+        read_back(partial)
 
 
-def _append_evlrs(file: BinaryIO, evlrs: tuple[Evlr, ...], source: Path, fields: np.void) -> None:
+def read_back(written: Path) -> None:
+    try:
+        open_tile(written, quick=True)
+    except InputError as error:
+        raise OutputError(f"{written} did not read back as written; check the disk") from error
+
+
+def append_evlrs(
+    file: BinaryIO, evlrs: tuple[Evlr, ...], source: Location, fields: np.void
+) -> None:
     """Copy the records to the end of `file`, and point the header's fields at them."""
     end = file.seek(0, 2)
     fields["evlr_count"] = sum(evlr.counted for evlr in evlrs)

@@ -2,10 +2,9 @@
 
 import io
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 import lazrs
@@ -13,6 +12,7 @@ import numpy as np
 
 from terrasigma.errors import InputError
 from terrasigma.io.las_header import STANDARD_LENGTHS, damaged, wrong_count
+from terrasigma.io.locations import Location
 
 _UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
 _ITEMS_START = 34
@@ -27,6 +27,9 @@ _BRIEF = (
     | lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
     | lazrs.SELECTIVE_DECOMPRESS_ALL_EXTRA_BYTES
 )
+
+Chunk = tuple[int, bytes]
+"""A number of points, and their compressed bytes."""
 
 
 class CodecError(OSError):
@@ -63,42 +66,79 @@ class LazPoints:
     """Where each chunk starts and the last one ends, in points."""
     offsets: np.ndarray
     """The same, in bytes of the file."""
+    is_counted: bool = True
+    """False if only decoding the last chunk can show whether it ends where the header says."""
 
-    def decompressor(self, file: BinaryIO) -> Callable[[np.ndarray], None]:
+    @property
+    def is_chunked(self) -> bool:
+        return self.record[0] != _UNCHUNKED
+
+    def decompressor(self, file: BinaryIO, brief: bool) -> Callable[[np.ndarray], None]:
         """A function that fills a flat byte array with the next points of `file`."""
         # The parallel reader allocates a whole nominal chunk, which a lone one may set to billions.
         kind = lazrs.ParLasZipDecompressor if len(self.rows) > 2 else lazrs.LasZipDecompressor
-        return kind(file, self.record).decompress_many
+        return kind(file, self.record, _selection(brief)).decompress_many
 
     def spans(self, file: BinaryIO, spans: Sequence[range], brief: bool) -> list[np.ndarray]:
         """The records of each span. Only the chunks that hold them are decoded, in parallel."""
         firsts = self.rows.searchsorted([span.start for span in spans], "right") - 1
         stops = self.rows.searchsorted([span.stop for span in spans])
         chosen = np.unique(np.concatenate(list(map(np.arange, firsts, stops))))
-        counts, sizes = np.diff(self.rows)[chosen], np.diff(self.offsets)[chosen]
-        data = bytearray()
-        for offset, size in zip(self.offsets[chosen], sizes, strict=True):
-            file.seek(offset)
-            data += file.read(size)
-        if len(data) < sizes.sum():
-            raise CodecError("the file ends within a chunk")
-        records = np.empty((counts.sum(), lazrs.LazVlr(self.record).item_size()), np.uint8)
-        lazrs.decompress_points_with_chunk_table(
-            data,
-            self.record,
-            records.reshape(-1),
-            list(zip(counts.tolist(), sizes.tolist(), strict=True)),
-            lazrs.DecompressionSelection(_BRIEF if brief else lazrs.SELECTIVE_DECOMPRESS_ALL),
-        )
+        counts = np.diff(self.rows)[chosen]
+        records = decode(self.record, self.chunks(file, chosen.tolist()), brief)
         shifts = (counts.cumsum() - counts)[chosen.searchsorted(firsts)] - self.rows[firsts]
         return [records[s.start + k : s.stop + k] for s, k in zip(spans, shifts, strict=True)]
 
+    def chunks(self, file: BinaryIO, numbers: Iterable[int]) -> list[Chunk]:
+        found = []
+        for k in numbers:
+            size = int(self.offsets[k + 1]) - file.seek(int(self.offsets[k]))
+            if len(data := file.read(size)) < size:
+                raise CodecError("the file ends within a chunk")
+            found.append((int(self.rows[k + 1] - self.rows[k]), data))
+        return found
+
+    def last_chunk(self, file: BinaryIO) -> np.ndarray:
+        """The records of a chunk that stores no count, if they are as many as promised."""
+        [(count, data)] = self.chunks(file, [len(self.rows) - 2])
+        decoder = lazrs.LasZipDecompressor(io.BytesIO(data), record := _unchunked(self.record))
+        records = np.empty((count, lazrs.LazVlr(record).item_size()), np.uint8)
+        decoder.decompress_many(records.reshape(-1))
+        if not _is_used_up(decoder):
+            raise CodecError("bytes are left after the last point")
+        return records
+
+
+def decode(record: bytes, chunks: Sequence[Chunk], brief: bool) -> np.ndarray:
+    """In parallel. The chunks may come from several files, if their `record` is the same."""
+    table = [(count, len(data)) for count, data in chunks]
+    length = lazrs.LazVlr(record).item_size()
+    records = np.empty((sum(count for count, _ in table), length), np.uint8)
+    data = b"".join(data for _, data in chunks)
+    lazrs.decompress_points_with_chunk_table(
+        data, record, records.reshape(-1), table, _selection(brief)
+    )
+    return records
+
+
+def _selection(brief: bool) -> lazrs.DecompressionSelection:
+    return lazrs.DecompressionSelection(_BRIEF if brief else lazrs.SELECTIVE_DECOMPRESS_ALL)
+
 
 def check_points(
-    file: BinaryIO, path: Path, record: bytes, span: range, record_length: int, promised: int
+    file: BinaryIO,
+    path: Location,
+    record: bytes,
+    span: range,
+    record_length: int,
+    promised: int,
+    quick: bool,
 ) -> LazPoints:
-    """Raise unless the bytes in `span` hold exactly the promised number of points."""
-    vlr = _parse_record(path, record, record_length)
+    """Raise unless the bytes in `span` hold exactly the promised number of points.
+
+    A `quick` check decodes nothing in a file that seems whole, so it may leave it uncounted.
+    """
+    vlr, is_counted = _parse_record(path, record, record_length), True
     if not promised and len(span) < 8 + record_length:
         return LazPoints(record, np.zeros(1, int), np.array([span.start]))
     file.seek(span.start)
@@ -117,11 +157,17 @@ def check_points(
                 f"its header promises {promised:,} points and it holds {held:,}, "
                 "but its LAZ chunk table is cut off or unreadable",
             ) from None
-        held = _count_with_table(file, record, span.start + 8, chunks, promised)
+        if quick and record[0] == _CHUNKED and not vlr.uses_variable_size_chunks():
+            is_counted = not (0 < promised <= _BATCH * len(chunks)) or (
+                -(-promised // vlr.chunk_size()) != len(chunks)
+            )
+        held = promised
+        if is_counted:
+            held = _count_with_table(file, record, span.start + 8, chunks, promised)
     if held != promised:
         raise wrong_count(path, promised, held)
     rows, offsets = np.cumsum([(0, span.start + 8 * (record[0] != _UNCHUNKED)), *chunks], axis=0).T
-    return LazPoints(record, rows.clip(max=promised), offsets)
+    return LazPoints(record, rows.clip(max=promised), offsets, is_counted)
 
 
 def _items(record: bytes | bytearray) -> np.ndarray:
@@ -130,7 +176,7 @@ def _items(record: bytes | bytearray) -> np.ndarray:
     return np.frombuffer(record, "<u2", 3 * count, _ITEMS_START).reshape(-1, 3)
 
 
-def _parse_record(path: Path, record: bytes, record_length: int) -> lazrs.LazVlr:
+def _parse_record(path: Location, record: bytes, record_length: int) -> lazrs.LazVlr:
     try:
         vlr = lazrs.LazVlr(record)
     except lazrs.LazrsError as error:
@@ -209,18 +255,28 @@ def _count_layered(file: BinaryIO, record: bytes, end: int) -> int:
 
 def _count_pointwise(chunk: bytes, record: bytes, expected: int) -> int:
     """Count a chunk that stores no count: the true one uses up its bytes exactly."""
-    record = struct.pack("<H10sI", _UNCHUNKED, record[2:12], 2**32 - 2) + record[16:]
+    record = _unchunked(record)
     length = lazrs.LazVlr(record).item_size()
     with suppress(CodecError):
         with codec_errors():
             decoder = lazrs.LasZipDecompressor(io.BytesIO(chunk), record)
             for done in range(0, expected, _BATCH):
                 decoder.decompress_many(bytearray(min(_BATCH, expected - done) * length))
-        try:
-            decoder.read_raw_bytes_into(bytearray(1))
-        except (OSError, lazrs.LazrsError):
+        if _is_used_up(decoder):
             return expected
     return _decodable(io.BytesIO(chunk), record, 2**32, len(chunk))
+
+
+def _unchunked(record: bytes) -> bytes:
+    return struct.pack("<H10sI", _UNCHUNKED, record[2:12], 2**32 - 2) + record[16:]
+
+
+def _is_used_up(decoder: lazrs.LasZipDecompressor) -> bool:
+    try:
+        decoder.read_raw_bytes_into(bytearray(1))
+    except (OSError, lazrs.LazrsError):
+        return True
+    return False
 
 
 def _decodable(stream: io.BytesIO, record: bytes, limit: int, end: int) -> int:

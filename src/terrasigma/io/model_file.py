@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from terrasigma.errors import InputError
+from terrasigma.io.locations import Location
 from terrasigma.io.outputs import whole_file
 
 FORMAT_VERSION = 2
@@ -28,7 +29,7 @@ class ModelFile:
 
 
 def write_model(
-    path: Path, kind: str, description: Mapping[str, Any], arrays: Mapping[str, NDArray]
+    path: Location, kind: str, description: Mapping[str, Any], arrays: Mapping[str, NDArray]
 ) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **description})
     with whole_file(path) as partial:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 import pyproj
@@ -18,7 +19,8 @@ _EARTH_CIRCUMFERENCE = 4.0e7
 _SURFACE_RADII = (6.35e6, 6.39e6)
 # A step of 0.0001 degrees is 11 m, so a coarser scale cannot be lidar in degrees.
 _COARSEST_DEGREE_SCALE = 1e-4
-_MERCATOR_METHODS = ("Mercator", "Popular Visualisation Pseudo Mercator")
+# With finer steps, 32 bits can hardly span the Earth.
+_USUAL_SCALE = 0.011
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +34,15 @@ class Units:
     notes: tuple[str, ...]
     _factors: np.ndarray
     _projections: tuple[pyproj.Transformer, ...] = ()
+    zone: str | None = None
+    """The UTM zone, such as "31N", if the coordinates are projected for measuring."""
 
     def to_metres(self, points: Points) -> np.ndarray:
         """Coordinates in metres: float64, shape (n, 3)."""
         tile = points.tile
         xyz = _coordinates(points, self._factors)
         if self._projections:
-            x, y = xyz[:, 0], xyz[:, 1]
-            for projection in self._projections:
-                x, y = projection.transform(x, y)
+            x, y = _projected(xyz[:, 0], xyz[:, 1], self._projections)
             lost = ~(np.isfinite(x) & np.isfinite(y))
             if (lost & ~points.withheld).any():
                 raise InputError(
@@ -49,6 +51,11 @@ class Units:
                 )
             xyz[:, 0], xyz[:, 1] = np.where(lost, 0, x), np.where(lost, 0, y)
         return xyz
+
+    def from_file(self, xy: ArrayLike) -> np.ndarray:
+        """Metres for the file's own x and y, of shape (..., 2)."""
+        xy = np.asarray(xy, np.float64) * self._factors[:2]
+        return np.stack(_projected(xy[..., 0], xy[..., 1], self._projections), axis=-1)
 
     def to_file(self, xy_metres: ArrayLike) -> np.ndarray:
         """The file's own x and y for positions of shape (..., 2) from `to_metres`."""
@@ -62,8 +69,11 @@ class Units:
         return z_metres / self._factors[2]
 
 
-def resolve_units(tile: Tile, units: str | None = None) -> Units:
-    """Take units from the `--units` option, else from the CRS, else assume metres."""
+def resolve_units(tile: Tile, units: str | None = None, zone: str | None = None) -> Units:
+    """Take units from the `--units` option, else from the CRS, else assume metres.
+
+    If the coordinates must be projected, that is to `zone`, or else to the tile's own.
+    """
     declared = declared_crs(tile)
     if declared.geocentric:
         declared = _dismiss_geocentric(tile)
@@ -78,23 +88,26 @@ def resolve_units(tile: Tile, units: str | None = None) -> Units:
 
     factors = np.array([horizontal.size, horizontal.size, vertical.size])
     projections: tuple[pyproj.Transformer, ...] = ()
-    if declared.crs and horizontal == declared.horizontal and _is_mercator(declared.crs):
+    if declared.crs and horizontal == declared.horizontal and declared.is_mercator:
         flat = horizontal_part(declared.crs)
         factors[:2] /= flat.axis_info[0].unit_conversion_factor
-        projections = (pyproj.Transformer.from_crs(flat, flat.geodetic_crs, always_xy=True),)
+        projections = (_to_degrees(flat),)
     if (horizontal.angular or projections) and tile.point_count:
-        to_utm, zone = _utm_projection(tile, factors, projections)
-        projections += (to_utm,)
+        zone = zone or _utm_zone(tile, factors, projections)
+        projections += (_to_utm(zone),)
         source = "degrees" if horizontal.angular else "Mercator coordinates"
         notes.append(f"{source} are projected to UTM zone {zone} for measuring")
+    else:
+        zone = None
     return Units(
         horizontal.name,
         vertical.name,
-        declared.crs.name if declared.crs else None,
+        declared.name,
         units is None and declared.horizontal is None,
         tuple(notes),
         factors,
         projections,
+        zone,
     )
 
 
@@ -142,7 +155,8 @@ def _declared_units(tile: Tile, declared: Declared) -> tuple[Unit, Unit, list[st
                 f"{tile.path} {claim}, and its coordinates look like degrees; "
                 "pass --units deg, or --units m if they are metres"
             )
-        if not declared.horizontal and (span := _spans(_sample(tile)).max()) > _EARTH_CIRCUMFERENCE:
+        may_be_vast = not declared.horizontal and np.abs(tile.scales).max() > _USUAL_SCALE
+        if may_be_vast and (span := _spans(_sample(tile)).max()) > _EARTH_CIRCUMFERENCE:
             raise InputError(
                 f"{tile.path} {claim}, and in metres it would span {span / 1000:,.0f} km, more "
                 "than the Earth; check its scales, or state the units with --units"
@@ -150,9 +164,10 @@ def _declared_units(tile: Tile, declared: Declared) -> tuple[Unit, Unit, list[st
     return horizontal, vertical, notes
 
 
+@lru_cache(1)
 def _sample(tile: Tile) -> np.ndarray:
     """The first points, in file units: header bounds can be zero or stale."""
-    with closing(tile.chunks(_SAMPLE_SIZE)) as chunks:
+    with closing(tile.chunks(_SAMPLE_SIZE, brief=True)) as chunks:
         return _coordinates(next(chunks), np.ones(3))
 
 
@@ -170,7 +185,8 @@ def _is_lonlat(x: float, y: float) -> bool:
 def _looks_like_degrees(tile: Tile) -> bool:
     """Small numbers alone also fit a local scan; degrees are out of proportion with heights."""
     step = np.abs(tile.scales[:2]).max()
-    if step > _COARSEST_DEGREE_SCALE:
+    # No stored integer could then bring the coordinates near enough to zero.
+    if step > _COARSEST_DEGREE_SCALE or np.abs(tile.offsets[:2]).max() > 360 + step * 2**31:
         return False
     sample = _sample(tile)
     *across, up = _spans(sample)
@@ -179,18 +195,22 @@ def _looks_like_degrees(tile: Tile) -> bool:
     return bool(up > 100 * max(across) or abs(tile.scales[2]) > 500 * step)
 
 
-def _is_mercator(crs: pyproj.CRS) -> bool:
-    conversion = horizontal_part(crs).coordinate_operation
-    return conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
-
-
-def _utm_projection(
-    tile: Tile, factors: np.ndarray, to_degrees: tuple[pyproj.Transformer, ...]
-) -> tuple[pyproj.Transformer, str]:
-    centres = np.array([np.median(_sample(tile), axis=0), (tile.mins + tile.maxs) / 2]) * factors
-    x, y = centres[:, 0], centres[:, 1]
-    for projection in to_degrees:
+def _projected(
+    x: np.ndarray, y: np.ndarray, projections: tuple[pyproj.Transformer, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    for projection in projections:
         x, y = projection.transform(x, y)
+    return x, y
+
+
+@lru_cache(8)
+def _to_degrees(crs: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
+
+
+def _utm_zone(tile: Tile, factors: np.ndarray, to_degrees: tuple[pyproj.Transformer, ...]) -> str:
+    centres = np.array([np.median(_sample(tile), axis=0), (tile.mins + tile.maxs) / 2]) * factors
+    x, y = _projected(centres[:, 0], centres[:, 1], to_degrees)
     if not _is_lonlat(x[0], y[0]):
         raise InputError(
             f"{tile.path} should be in degrees, but has coordinates such as "
@@ -198,13 +218,16 @@ def _utm_projection(
         )
     # The header's centre does not depend on point order, so it wins if the points agree.
     trusted = int(np.hypot(x[1] - x[0], y[1] - y[0]) < 1)
-    zone, south = int((x[trusted] + 180) % 360 // 6) + 1, y[trusted] < 0
+    return f"{int((x[trusted] + 180) % 360 // 6) + 1}{'S' if y[trusted] < 0 else 'N'}"
+
+
+@cache
+def _to_utm(zone: str) -> pyproj.Transformer:
     # Only distances matter, so the datum need not match the file's.
-    utm = pyproj.Transformer.from_pipeline(
+    return pyproj.Transformer.from_pipeline(
         "+proj=pipeline +step +proj=unitconvert +xy_in=deg +xy_out=rad "
-        f"+step +proj=utm +ellps=WGS84 +zone={zone}" + (" +south" if south else "")
+        f"+step +proj=utm +ellps=WGS84 +zone={int(zone[:-1])}" + " +south" * (zone[-1] == "S")
     )
-    return utm, f"{zone}{'S' if south else 'N'}"
 
 
 def _coordinates(points: Points, factors: np.ndarray) -> np.ndarray:

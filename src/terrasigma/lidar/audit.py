@@ -1,39 +1,57 @@
 """`audit`: classified tiles in; each label's chance of being wrong, and places to check, out."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from terrasigma import __version__
-from terrasigma.compiled.workers import Workers
-from terrasigma.errors import InputError, OutputError
+from terrasigma.errors import OutputError
 from terrasigma.io.crs import declared_crs
-from terrasigma.io.folders import Paths, tile_paths
-from terrasigma.io.las import Tile, open_tile
+from terrasigma.io.folders import LAS_SUFFIXES, Paths, single_file, tile_paths
 from terrasigma.io.las_writer import check_tile_output
-from terrasigma.io.outputs import check_output, whole_folder, writing
-from terrasigma.io.units import resolve_units
+from terrasigma.io.locations import Location, locate, plain
+from terrasigma.io.outputs import check_output, make_folder, scratch_beside
+from terrasigma.io.tile_index import TileIndex, read_index
 from terrasigma.lidar.acceptance.contract import parse_contract, read_contract
 from terrasigma.lidar.auditing import folder as layout
+from terrasigma.lidar.auditing.checks import check_index, check_tiles
+from terrasigma.lidar.auditing.excerpts import excerpts
 from terrasigma.lidar.auditing.geopackage import write_findings
-from terrasigma.lidar.auditing.run import Run
+from terrasigma.lidar.auditing.inspection import Inspection
+from terrasigma.lidar.auditing.job import Job
+from terrasigma.lidar.auditing.scores import scores_name
 from terrasigma.lidar.auditing.summary import Summary
+from terrasigma.lidar.auditing.teaching import recall, teach
+from terrasigma.lidar.deliveries.crews import hire
+from terrasigma.lidar.deliveries.folder import OutputFolder
+from terrasigma.lidar.deliveries.journal import Journal
+from terrasigma.lidar.deliveries.members import Source, crs_names, output_name
+from terrasigma.lidar.deliveries.run import Run
+from terrasigma.lidar.deliveries.systems import crs_problems
+from terrasigma.lidar.deliveries.tile_set import TileSet, named
 from terrasigma.lidar.model import Model, load_model
 from terrasigma.lidar.schemes import Scheme, load_scheme
-from terrasigma.progress import Progress, silent
+from terrasigma.progress import Notify, Progress, silent, unheard
 from terrasigma.report.audit import render_audit
-from terrasigma.report.audit_facts import AuditFacts, CodeSummary, TileSummary
+from terrasigma.report.audit_facts import N_SECTIONS, AuditFacts, CodeSummary, TileSummary
+from terrasigma.report.delivery_facts import Problem, problem_lines
 from terrasigma.report.finding import Finding
 
 _WORST = 100
+_SUMMARIES = layout.INDEX, layout.FINDINGS, layout.REPORT
+_DATED = (
+    "the conventions are those that an earlier run learnt, so that unchanged tiles stay as they "
+    "are; --overwrite learns them again"
+)
 
 
 @dataclass(frozen=True)
 class AuditResult:
-    folder: Path
-    report: Path
-    findings_file: Path
+    folder: Path | str
+    report: Path | str
+    findings_file: Path | str
     points: int
     not_assessed: int
     """Points whose fields are NaN."""
@@ -51,6 +69,10 @@ class AuditResult:
     model: str
     model_sha256: str
     notes: tuple[str, ...]
+    problems: tuple[Problem, ...]
+    """What the checks of the files found, and the tiles that are left out."""
+    skipped: int
+    """How many tiles an earlier run had finished."""
 
 
 def audit(
@@ -59,43 +81,61 @@ def audit(
     *,
     scheme: str | Path | Scheme = "asprs",
     contract: str | Path | None = None,
+    index: str | Path | None = None,
+    findings_only: bool = False,
     model: str | Path | Model | None = None,
     units: str | None = None,
+    separate: bool = False,
     workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    notify: Notify = unheard,
 ) -> AuditResult:
-    """Find the labels that are likely to be wrong in classified LAS or LAZ files, or folders.
+    """Check a delivery's files, and find the labels in them that are likely to be wrong.
 
-    The folder `output` gets a copy of each tile with `label_error` and `suggested_class`,
-    findings.gpkg and report.html. Classes that `contract` requires are never excused as
-    conventions. `overwrite` replaces an earlier audit, and keeps its verdicts.
+    The folder `output` gets findings.gpkg, report.html and, unless `findings_only`, a copy of each
+    tile with `label_error` and `suggested_class`. Classes that `contract` requires are never
+    excused as conventions. `index` lists the tiles that should be there. `overwrite` replaces an
+    earlier audit, and keeps its verdicts. The sources and the other options are as for `classify`.
     """
-    folder, tiles = Path(output), [open_tile(path) for path in tile_paths(sources)]
+    folder, paths = locate(output), named(tile_paths(sources, las_first=True), output_name)
     stated, loaded = load_scheme(scheme), model if isinstance(model, Model) else load_model(model)
     terms = read_contract(contract) if contract else None
     agreed = None if terms is None else parse_contract(terms, stated, str(contract))
-    resolved = [resolve_units(tile, units) for tile in tiles]
-    stale = _check_outputs(tiles, folder, overwrite)
+    job = Job(stated, agreed, loaded, units, findings_only)
+    listing = read_index(Path(index)) if index else None
+    journal, is_one_file = Journal(folder.absolute(), "audit"), bool(single_file(sources))
+    is_audit, others = (folder / layout.INDEX).exists(), _other_tiles(folder, journal)
+    if is_audit and is_one_file:
+        check_output(folder / layout.INDEX, overwrite=overwrite)
+    relative: Callable[[str], str] = scores_name if findings_only else str
 
-    summary = Summary(stated)
-    with whole_folder(folder, last=layout.INDEX) as staging, Workers(workers) as pool:
-        run = Run(stated, loaded, agreed, staging, pool, progress)
-        delivery = run.audit(list(zip(tiles, resolved, strict=True)), summary)
-        if not any(code.assessed for code in summary.codes()):
-            raise InputError(
-                f"no point could be assessed; the scheme needs two or more of the model's classes, "
-                f"which are {', '.join(loaded.class_names)}"
-            )
-        found = summary.ranked()
-        findings = tuple(finding for finding, _ in found)
-        classes = sorted(delivery.classes, key=lambda c: min(c.codes))
-        settings = layout.Settings(
-            stated, tuple(classes), units, terms, loaded.name, loaded.sha256, __version__
-        )
-        layout.write_index(staging / layout.INDEX, settings, summary.audited_tiles(), found)
-        systems = {layout.copy_name(tile.path): declared_crs(tile).crs for tile in tiles}
-        write_findings(staging / layout.FINDINGS, findings, systems)
+    with (
+        hire(
+            scheduler, workers, memory, scratch_beside(folder / layout.INDEX), progress, notify
+        ) as crew,
+        TileSet(paths, journal.outputs, crew, progress, notify, journal) as tiles,
+        OutputFolder(tiles, journal, relative, hold=is_audit) as outputs,
+    ):
+        make_folder(folder)
+        tiles.open(units, separate, bool if findings_only else partial(_check_copy, folder))
+        problems = partial(_problems, job, tiles, _index_problems(listing, tiles))
+        tiles.arrange()
+        outputs.claim(map(locate, filter(None, [contract, index])), _SUMMARIES, overwrite)
+        run, stored = Run(tiles, outputs), None if is_one_file else recall(journal)
+        taught = teach(job, run, stored, overwrite, lambda seen: _tell(notify, problems(seen)))
+        delivery = taught.delivery
+        receipts = run.finish(partial(job.run, delivery), job.measure, taught.options(job))
+
+        summary = Summary(run, receipts, delivery)
+        left = sorted(others if findings_only else others - tiles.members.keys())
+        findings, members = tuple(f for f, _ in summary.found), tiles.members.values()
+        notes = [*tiles.notes, *summary.notes(), *delivery.conventions.notes()]
+        notes += [
+            f"{folder} also holds tiles that are not in this audit, such as {n}" for n in left[:1]
+        ]
         facts = AuditFacts(
             summary.tiles(),
             summary.codes(),
@@ -106,19 +146,22 @@ def audit(
             loaded.name,
             loaded.sha256,
             summary.familiarity.is_low,
-            ", ".join(dict.fromkeys(filter(None, (u.crs_name for u in resolved)))) or None,
-            (*summary.notes(), *delivery.conventions.notes(), *stale),
+            crs_names(members),
+            (*notes, *[_DATED] * taught.is_dated),
             __version__,
+            problems(taught.inspections),
+            Path(index).name if index else None,
         )
-        with writing(folder / layout.REPORT):
-            page = render_audit(facts, findings, summary.excerpts())
-            (staging / layout.REPORT).write_text(page, encoding="utf-8")
+        classes = tuple(sorted(delivery.classes, key=lambda c: min(c.codes)))
+        about_model = loaded.name, loaded.sha256, __version__
+        settings = layout.Settings(stated, classes, units, terms, *about_model, findings_only)
+        _write_summaries(run, job, summary, settings, facts)
 
     overall = facts.overall
     return AuditResult(
-        folder,
-        folder / layout.REPORT,
-        folder / layout.FINDINGS,
+        plain(folder),
+        plain(folder / layout.REPORT),
+        plain(folder / layout.FINDINGS),
         overall.points,
         overall.points - overall.assessed,
         overall.expected_errors,
@@ -133,29 +176,55 @@ def audit(
         loaded.name,
         loaded.sha256,
         facts.notes,
+        facts.problems,
+        run.n_skipped,
     )
 
 
-def _check_outputs(tiles: Sequence[Tile], folder: Path, overwrite: bool) -> list[str]:
-    """Returns a note on other tiles in the folder, if there are any."""
-    if not tiles:
-        raise InputError("there is nothing to audit; give one or more LAS or LAZ files")
-    names = [layout.copy_name(tile.path) for tile in tiles]
-    # Some disks do not tell letter cases apart.
-    [(name, count)] = Counter(name.casefold() for name in names).most_common(1)
-    if count > 1:
-        raise InputError(f"{count} tiles are called {name}; rename them, or audit them apart")
-    if folder.exists() and not folder.is_dir():
-        raise OutputError(f"{folder} is a file; give a folder for the audit")
-    others = {path.name for path in folder.glob("*.[lL][aA][sSzZ]")}
-    if others and not layout.is_audit(folder):
+def _check_copy(folder: Location, source: Source) -> None:
+    check_tile_output(source.tile, folder / source.name)
+
+
+def _other_tiles(folder: Location, journal: Journal) -> set[str]:
+    """The names of the tiles that are in the folder already."""
+    held = folder.iterdir() if folder.is_dir() else ()
+    names = {p.name for p in held if p.suffix.lower() in LAS_SUFFIXES}
+    if names and not (journal.is_begun() or (folder / layout.INDEX).exists()):
         raise OutputError(
             f"{folder} holds tiles and no audit, so it may be a delivery; choose another folder"
         )
-    for tile, name in zip(tiles, names, strict=True):
-        check_tile_output(tile, folder / name)
-        check_output(folder / name, inputs=[tile.path], overwrite=overwrite)
-    for name in (layout.INDEX, layout.FINDINGS, layout.REPORT):
-        check_output(folder / name, overwrite=overwrite)
-    left = sorted(others.difference(names))
-    return [f"{folder} also holds tiles that are not in this audit, such as {n}" for n in left[:1]]
+    return names
+
+
+def _index_problems(index: TileIndex | None, tiles: TileSet) -> list[Problem]:
+    delivered = {path.name: tiles.stated_bounds(name) for name, path in tiles.paths.items()}
+    return check_index(index, delivered, tiles.systems[0].declared.crs) if index else []
+
+
+def _problems(
+    job: Job, tiles: TileSet, of_index: list[Problem], inspections: dict[str, Inspection]
+) -> tuple[Problem, ...]:
+    own = {tiles.paths[name].name: inspections[name] for name in tiles.members}
+    of_points = check_tiles(own, job.scheme, job.contract)
+    return (*tiles.problems(), *crs_problems(tiles.systems), *of_index, *of_points)
+
+
+def _tell(notify: Notify, problems: Iterable[Problem]) -> None:
+    for line in problem_lines(problems):
+        notify(line)
+
+
+def _write_summaries(
+    run: Run, job: Job, summary: Summary, settings: layout.Settings, facts: AuditFacts
+) -> None:
+    findings = [finding for finding, _ in summary.found]
+    systems = {name: declared_crs(member.tile).crs for name, member in run.tiles.members.items()}
+    page = render_audit(facts, findings, excerpts(summary.found[:N_SECTIONS], run, job.measure))
+    with ExitStack() as stack:
+        # None is renamed until all are whole; and the index, which vouches for the others, last.
+        files = {name: stack.enter_context(run.folder.summary_file(name)) for name in _SUMMARIES}
+        tiles = summary.audited_tiles()
+        layout.write_index(files[layout.INDEX], settings, tiles, summary.found, facts.problems)
+        write_findings(files[layout.FINDINGS], findings, systems, facts.tiles, facts.problems)
+        files[layout.REPORT].write_text(page, encoding="utf-8")
+        run.folder.release()

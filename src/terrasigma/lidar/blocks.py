@@ -7,10 +7,9 @@ therefore follows the size of a block, and neither the number of points nor thei
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +21,7 @@ from terrasigma.compiled.workers import Workers, ahead
 from terrasigma.errors import InputError
 from terrasigma.geometry.ticks import METRE_BITS, TICK, TICKS_PER_METRE, Cloud
 from terrasigma.io.scratch import Column
+from terrasigma.report.delivery_facts import Bounds
 
 Result = TypeVar("Result")
 
@@ -38,10 +38,12 @@ VOXEL_BYTES = 190
 _CELL_BITS = METRE_BITS + 5
 _MAX_BLOCK_CELLS = 32
 _PIECE = 1 << 18
+_LEAST_SLACK = 2
+_NO_TICKS = (2**62, 2**62, -1, -1)
 # A sort key is the cell's x and y in 21 bits each, then the point's place in its chunk.
 _AXIS_BITS, _INDEX_BITS = 21, 20
 _AXIS_MASK, _MIDDLE = (1 << _AXIS_BITS) - 1, 1 << (_AXIS_BITS - 1)
-_TAG_BITS = 8
+TAG_BITS = 8
 # One occupied cubic metre in this many is remembered, to estimate a block's memory.
 _VOXEL_SAMPLING = 64
 _SCRAMBLE = 0x1E3779B97F4A7C15
@@ -60,13 +62,26 @@ class Piece:
     """Where these points' rows are, in the point column and in any column beside it."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Chunk:
-    """The usable points of one `BlockGrid.add`, in stored order."""
+    """The usable points of one `BlockGrid.add`, in stored order: cell by cell, then any copies."""
 
     runs: list[list[int]]
     cells: NDArray[np.int64]
     counts: NDArray[np.int64]
+    copies: "Chunk | None" = None
+    """Points that another tile holds too. No block has them."""
+
+    @property
+    def originals(self) -> list[list[int]]:
+        """Like `runs`, without the copies."""
+        return [[self.runs[0][0], int(self.counts.sum())]]
+
+
+def runs_of(chunks: Iterable[Chunk]) -> NDArray[np.int64]:
+    """Rows of cell, first row and count, for all but the copies."""
+    parts = [[c.cells, c.runs[0][0] + np.cumsum(c.counts) - c.counts, c.counts] for c in chunks]
+    return np.concatenate([np.empty((3, 0), np.int64), *parts], axis=1)
 
 
 class BlockGrid:
@@ -76,7 +91,8 @@ class BlockGrid:
         self.points = points
         self._lock = threading.Lock()
         self._origin: NDArray[np.float64] | None = None
-        self._chunks: list[Chunk] = []
+        self.chunks: list[Chunk] = []
+        self._focus: NDArray[np.int64] | None = None
         self._sampled_voxels: list[NDArray[np.int64]] = []
 
     def add(self, xyz: NDArray[np.float64], tags: NDArray[np.uint8], usable: NDArray) -> Chunk:
@@ -100,7 +116,7 @@ class BlockGrid:
         starts = _arrange(keys, unsorted, stored)
         runs = [[self.points.append(stored), n_usable]]
         chunk = Chunk(runs, keys[starts] >> _INDEX_BITS, np.diff(starts, append=n_usable))
-        self._chunks.append(chunk)
+        self.chunks.append(chunk)
         self._sampled_voxels.append(np.unique(sampled[:n_sampled]))
         return chunk
 
@@ -110,16 +126,12 @@ class BlockGrid:
 
     def places(self, chunk: Chunk) -> NDArray[np.int32]:
         """For each stored point of a chunk, its place among the points that were given."""
-        return self.points.read(chunk.runs)[:, 3] >> _TAG_BITS
+        return self.points.read(chunk.runs)[:, 3] >> TAG_BITS
 
     @cached_property
     def _runs(self) -> NDArray[np.int64]:
         """Rows of cell, first row and count, sorted by cell. Add no points after using it."""
-        parts = [
-            np.stack([c.cells, c.runs[0][0] + np.cumsum(c.counts) - c.counts, c.counts])
-            for c in self._chunks
-        ]
-        runs = np.concatenate([np.empty((3, 0), np.int64), *parts], axis=1)
+        runs = runs_of(self.chunks)
         return np.ascontiguousarray(runs[:, np.argsort(runs[0], kind="stable")])
 
     @cached_property
@@ -129,15 +141,28 @@ class BlockGrid:
         metres = np.unique(halves & ~_HALF_METRE_BITS)
         return np.sort(np.concatenate([halves, metres.repeat(4)])) >> _INDEX_BITS
 
-    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The occupied cells, (n, 2), and the number of points in each."""
+    def focus_on(self, chunks: Sequence[Chunk]) -> None:
+        """Results are wanted only in these chunks' cells. The other points are their halo."""
+        self._focus = np.unique(runs_of([*chunks, *(c.copies for c in chunks if c.copies)])[0])
+
+    def cells(self, margin_metres: int = 0) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The occupied cells within a margin of the focus, (n, 2), and the points in each."""
         keys, firsts = np.unique(self._runs[0], return_index=True)
-        return _unpack(keys), np.add.reduceat(self._runs[2], firsts)
+        cells, counts = unpack(keys), np.add.reduceat(self._runs[2], firsts)
+        if self._focus is None:
+            return cells, counts
+        wanted = np.isin(keys, _grown(self._focus, margin_metres // CELL_METRES))
+        return cells[wanted], counts[wanted]
 
     def corner(self, cell: NDArray[np.int64]) -> NDArray[np.float64]:
         """The world x and y, in metres, of a cell's lower corner."""
         assert self._origin is not None
         return self._origin[:2] + (cell - _MIDDLE) * CELL_METRES
+
+    def in_ticks(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Positions in metres as the stored points have them, before those wrap around."""
+        assert self._origin is not None
+        return np.rint((xy - self._origin[:2]) / TICK).astype(np.int64)
 
     @property
     def zero_height(self) -> float:
@@ -148,22 +173,23 @@ class BlockGrid:
     def cell_at(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         return ((xy - self.corner(np.zeros(2, np.int64))) // CELL_METRES).astype(np.int64)
 
-    def bulk_bounds(self) -> tuple[float, float, float, float]:
-        """The lowest x and y, then the highest, in metres and without far strays."""
-        cells, counts = self.cells()
-        if not len(cells):
+    def bulk_bounds(self, chunks: Sequence[Chunk] | None = None) -> Bounds:
+        """The lowest x and y, then the highest, in metres and without copies or far strays."""
+        keys, starts, counts = runs_of(self.chunks if chunks is None else chunks)
+        if not len(keys):
             return (np.nan,) * 4
-        low, high = np.quantile(cells, [0.005, 0.995], 0, method="inverted_cdf", weights=counts)
-        slack = (high - low).max() // 2 + 2
-        bulk = cells[((cells >= low - slack) & (cells <= high + slack)).all(axis=1)]
-        corners, bounds = np.stack([bulk.min(axis=0), bulk.max(axis=0)]), []
-        for (side, extreme), axis in product(enumerate((np.min, np.max)), range(2)):
-            edge = corners.copy()
-            edge[:, axis] = corners[side, axis]
-            block = Block(self, edge[0], edge[1], 0)
-            ticks = extreme([extreme(piece.cloud[:, axis]) for piece in block.pieces()])
-            bounds.append(float(block.corner[axis] + ticks * TICK))
-        return bounds[0], bounds[1], bounds[2], bounds[3]
+        cells = unpack(keys)
+        if np.ptp(cells, axis=0).max() > _LEAST_SLACK:
+            low, high = np.quantile(cells, [0.005, 0.995], 0, method="inverted_cdf", weights=counts)
+            slack = (high - low).max() // 2 + _LEAST_SLACK
+            bulk = ((cells >= low - slack) & (cells <= high + slack)).all(axis=1)
+            cells, starts, counts = cells[bulk], starts[bulk], counts[bulk]
+        first, last = cells.min(axis=0), cells.max(axis=0)
+        edge, ticks = ((cells == first) | (cells == last)).any(axis=1), np.array(_NO_TICKS)
+        for runs in batched_runs(starts[edge], counts[edge]):
+            _widen(self.points.read(runs), (first - _MIDDLE) << _CELL_BITS, ticks)
+        west, south, east, north = (self.corner(first) + ticks.reshape(2, 2) * TICK).ravel()
+        return float(west), float(south), float(east), float(north)
 
     def runs_within(self, low: NDArray[np.int64], high: NDArray[np.int64]) -> NDArray[np.int64]:
         firsts, lasts = _spans(self._runs[0], low, high)
@@ -174,9 +200,11 @@ class BlockGrid:
         firsts, lasts = _spans(self._voxel_cells, low, high)
         return int((lasts - firsts).sum()) * _VOXEL_SAMPLING * VOXEL_BYTES
 
-    def plan(self, block_bytes: int = BLOCK_BYTES) -> list[NDArray[np.int64]]:
-        """Rectangles (lowest cell, highest cell) that hold every point once."""
-        cells, counts = self.cells()
+    def plan(
+        self, block_bytes: int = BLOCK_BYTES, margin_metres: int = 0
+    ) -> list[NDArray[np.int64]]:
+        """Rectangles (lowest cell, highest cell) that hold each of `cells` once."""
+        cells, counts = self.cells(margin_metres)
         pending, planned = [np.arange(len(cells))] if len(cells) else [], []
         while pending:
             members = pending.pop()
@@ -202,28 +230,41 @@ class BlockGrid:
         halo_metres: int,
         workers: Workers,
         block_bytes: int = BLOCK_BYTES,
+        margin_metres: int = 0,
     ) -> Iterator[Result]:
-        """Run an operation on every block.
+        """Run an operation on every block. The margin is the halo of whatever reads its results.
 
         Two blocks are in hand at once, whatever the number of cores: that bounds memory, and one
         block's parallel steps fill the cores during the other's serial ones.
         """
-        blocks = (Block(self, low, high, halo_metres) for low, high in self.plan(block_bytes))
+        cells, _ = self.cells(margin_metres)
+        blocks = (
+            Block(self, low, high, halo_metres, cells[((cells >= low) & (cells <= high)).all(1)])
+            for low, high in self.plan(block_bytes, margin_metres)
+        )
         return ahead(operation, blocks, min(2, workers.count))
 
 
 class Block:
-    """The cells from `low` to `high`, and a halo. Its clouds share one local origin."""
+    """The cells from `low` to `high`, or its `own` among them, and a halo. Its clouds share one
+    local origin."""
 
     def __init__(
-        self, grid: BlockGrid, low: NDArray[np.int64], high: NDArray[np.int64], halo_metres: int
+        self,
+        grid: BlockGrid,
+        low: NDArray[np.int64],
+        high: NDArray[np.int64],
+        halo_metres: int,
+        own: NDArray[np.int64] | None = None,
     ) -> None:
         self._grid, self._low, self._high = grid, low, high
         n_rings = -(-halo_metres // CELL_METRES)
         runs = grid.runs_within(low - n_rings, high + n_rings)
         keys, self._starts, self._counts = runs[:, np.argsort(runs[1])]
-        cells = _unpack(keys)
+        cells = unpack(keys)
         self._distances = CELL_METRES * np.maximum(low - cells, cells - high).max(axis=1).clip(0)
+        if own is not None:
+            self._distances = CELL_METRES * _distances(cells, own)
         self._first_cell = cells.min(axis=0)
         width, depth = ((cells.max(axis=0) - self._first_cell + 1) << _CELL_BITS).tolist()
         self.extent = (width, depth)
@@ -248,14 +289,30 @@ class Block:
         and more than `beyond`. Both are multiples of `CELL_METRES`."""
         chosen = (self._distances > beyond) & (self._distances <= within)
         shift = ((self._first_cell - _MIDDLE) << _CELL_BITS).tolist()
-        for runs in _batched_runs(self._starts[chosen], self._counts[chosen]):
+        for runs in batched_runs(self._starts[chosen], self._counts[chosen]):
             cloud = self._grid.points.read(runs)
             _shift(cloud, *shift)
             yield Piece(cloud, runs)
 
 
-def _unpack(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+def unpack(keys: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.stack([keys >> _AXIS_BITS, keys & _AXIS_MASK], axis=1)
+
+
+def _grown(keys: NDArray[np.int64], n_rings: int) -> NDArray[np.int64]:
+    steps = np.arange(-n_rings, n_rings + 1)
+    return (keys[:, None, None] + (steps[:, None] << _AXIS_BITS) + steps).ravel()
+
+
+@kernel
+def _distances(cells: NDArray[np.int64], own: NDArray[np.int64]) -> NDArray[np.int64]:
+    """In rings, from each cell to the nearest of `own`."""
+    nearest = np.full(len(cells), _AXIS_MASK)
+    for i in range(len(cells)):
+        for k in range(len(own)):
+            apart = max(abs(cells[i, 0] - own[k, 0]), abs(cells[i, 1] - own[k, 1]))
+            nearest[i] = min(nearest[i], apart)
+    return nearest
 
 
 def _spans(keys: NDArray, low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
@@ -264,7 +321,7 @@ def _spans(keys: NDArray, low: NDArray, high: NDArray) -> tuple[NDArray, NDArray
     return keys.searchsorted(columns + low[1]), keys.searchsorted(columns + high[1] + 1)
 
 
-def _batched_runs(starts: NDArray, counts: NDArray) -> Iterator[list[list[int]]]:
+def batched_runs(starts: NDArray, counts: NDArray) -> Iterator[list[list[int]]]:
     """Join runs that touch, and deal them into batches of at most `_PIECE` rows."""
     firsts = np.flatnonzero(np.diff(starts, prepend=-1) != np.r_[0, counts[:-1]][: len(starts)])
     batch, room = [], _PIECE
@@ -304,7 +361,7 @@ def _to_ticks(
         x, y = np.int64(np.rint(east / TICK)), np.int64(np.rint(north / TICK))
         z = np.int64(np.rint(min(max(up, -MAX_RELIEF_METRES), MAX_RELIEF_METRES) * TICKS_PER_METRE))
         # x and y may wrap around in 32 bits; subtracting a block's origin unwraps them.
-        cloud[i, 0], cloud[i, 1], cloud[i, 2], cloud[i, 3] = x, y, z, i << _TAG_BITS | tags[i]
+        cloud[i, 0], cloud[i, 1], cloud[i, 2], cloud[i, 3] = x, y, z, i << TAG_BITS | tags[i]
         cell = ((x >> _CELL_BITS) + _MIDDLE) << _AXIS_BITS | (y >> _CELL_BITS) + _MIDDLE
         keys[n_usable] = cell << _INDEX_BITS | i
         n_usable += 1
@@ -326,6 +383,15 @@ def _arrange(keys: NDArray[np.int64], unsorted: Cloud, stored: Cloud) -> NDArray
             previous, starts[n_cells] = keys[i] >> _INDEX_BITS, i
             n_cells += 1
     return starts[:n_cells]
+
+
+@kernel
+def _widen(cloud: Cloud, corner: NDArray[np.int64], bounds: NDArray[np.int64]) -> None:
+    """To hold the points, counted from a corner below them all."""
+    for i in range(len(cloud)):
+        east, north = (cloud[i, 0] - corner[0]) & 0xFFFFFFFF, (cloud[i, 1] - corner[1]) & 0xFFFFFFFF
+        bounds[0], bounds[1] = min(bounds[0], east), min(bounds[1], north)
+        bounds[2], bounds[3] = max(bounds[2], east), max(bounds[3], north)
 
 
 @kernel

@@ -46,6 +46,10 @@ class Classical:
         self.logits = OnnxGraph(onnx, sum(widths))
         self.n_classes = self.logits.n_classes
 
+    def __reduce__(self) -> tuple[type[Self], tuple[str, bytes, Sequence[int]]]:
+        """A session cannot be sent to a cluster's workers; its graph can."""
+        return type(self), (self.kind, self._onnx, self._widths)
+
     def predictor(self, block: Block, workers: Workers = SERIAL) -> Predictor:
         patch = features.Patch.around(block, workers)
         graph = patch.take_graph()

@@ -12,6 +12,7 @@ import numpy as np
 from terrasigma.errors import InputError
 from terrasigma.io.folders import Paths, listed, tile_paths
 from terrasigma.io.las import open_tile
+from terrasigma.io.locations import local
 from terrasigma.io.units import resolve_units
 from terrasigma.lidar.classify import classify, classify_points
 from terrasigma.lidar.evaluate import Evaluation, evaluate
@@ -79,8 +80,8 @@ def compare(
     A model is "builtin" or a file. `scheme` says what the references' codes mean; a model names
     its own classes, and the two are matched by name.
     """
-    paths, meanings = tile_paths(references), load_scheme(scheme)
-    loaded = {str(source): load_model(source) for source in listed(models)}
+    paths, meanings = local(tile_paths(references, las_first=True)), load_scheme(scheme)
+    loaded = {str(source): load_model(str(source)) for source in listed(models)}
     if not paths or not loaded:
         raise InputError("a comparison needs at least one reference and one model")
     # A reference that cannot be used is refused before any model has run.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.io.las_writer import write_cloud
+from terrasigma.io.new_cloud import write_cloud
 from terrasigma.io.outputs import check_output, whole_file
 from terrasigma.lidar.accept import accept
 from terrasigma.lidar.acceptance.sample_file import judge, waiting_points

@@ -1,5 +1,6 @@
 """Classify the points of a grid, and hand the results back chunk by chunk."""
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 from terrasigma.compiled import inline, kernel
 from terrasigma.compiled.workers import Workers
 from terrasigma.io.scratch import Column
-from terrasigma.lidar import cleanup, heights
+from terrasigma.lidar import cleanup, copies, heights
 from terrasigma.lidar.blocks import BLOCK_BYTES, Block, BlockGrid, Chunk, Piece, point_column
 from terrasigma.lidar.class_sets import SetEncoder
 from terrasigma.lidar.features import HALO_METRES
 from terrasigma.lidar.learner import Predictor, Scores
 from terrasigma.lidar.model import Model
 from terrasigma.lidar.rowwise import Rowwise
+from terrasigma.lidar.sources import Measured
 from terrasigma.progress import Progress, silent
 from terrasigma.uncertainty import ClassUncertainty, decompose_logits
 
@@ -34,6 +36,8 @@ _STEPS = 1 << 14
 _SIGNIFICANT_BITS = 5
 # Novelty is stored after the fields, and rounded up so that "above 1" stays exact.
 _NOVELTY_STEPS, _UNKNOWN_NOVELTY = 256, 0xFFFF
+# Added to the stored code of a point whose height band is unknown.
+_NO_GROUND = 256
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ class Labels(Rowwise):
 
 
 class Labelling(ExitStack):
-    """Add points to `grid`, call `run`, then read each chunk's results."""
+    """`add` points, call `run`, then read each chunk's results."""
+
+    given: Sequence[Column] = ()
 
     def __init__(
         self,
@@ -65,27 +71,31 @@ class Labelling(ExitStack):
         n_set_fields = len(self.fields) - len(FIELDS)
         self.grid = BlockGrid(self.enter_context(point_column(scratch_folder)))
         self._classes = self.enter_context(Column(np.uint8, scratch_folder))
-        self._codes = self.enter_context(Column(np.uint8, scratch_folder))
+        self._codes = self.enter_context(Column(np.uint16, scratch_folder))
         self._fields = self.enter_context(Column((np.uint16, len(FIELDS) + 1), scratch_folder))
         self._sets = self.enter_context(Column((np.float32, (n_set_fields,)), scratch_folder))
         self._rivals = self.enter_context(Column(np.uint8, scratch_folder))
         self._columns = [self._classes, self._fields]
         self._columns += [self._sets] * bool(sets) + [self._rivals] * with_rivals
         self._first_codes = np.array([c.codes[0] for c in model.classes], np.uint8)
-        self.n_without_ground = 0
-        """Points whose code depends on a height, with no ground in reach to measure it from."""
+        n_bands = max(len(c.codes) for c in model.classes)
+        self._band_codes = np.array(
+            [np.pad(c.codes, (0, n_bands - len(c.codes)), "edge") for c in model.classes]
+        )
+        self._tops = np.array(
+            [[*c.heights, *[np.inf] * (n_bands - len(c.heights))] for c in model.classes]
+        )
+
+    def add(self, measured: Measured) -> Chunk:
+        return self.grid.add(measured.xyz, measured.tags, measured.usable)
 
     def run(
         self, workers: Workers, progress: Progress = silent, block_bytes: int = BLOCK_BYTES
     ) -> None:
-        grid, done = self.grid, 0
-        progress("Classifying", done, grid.n_points)
-        for count in grid.map(
-            lambda b: self._classify(b, workers), HALO_METRES, workers, block_bytes
-        ):
-            done += count
-            progress("Classifying", done, grid.n_points)
-        self.n_without_ground = sum(grid.map(self._code, heights.HALO_METRES, workers, block_bytes))
+        grid = self.grid
+        classify_blocks(grid, lambda b: self._classify(b, workers), workers, progress, block_bytes)
+        list(grid.map(self._code, heights.HALO_METRES, workers, block_bytes))
+        copies.share(grid, [self._codes, *self._columns[1:]])
 
     def blank_labels(self, codes: NDArray[np.uint8]) -> Labels:
         """Room for `restore` to fill, for points whose present codes these are."""
@@ -109,7 +119,11 @@ class Labelling(ExitStack):
         stored = self._codes.read(chunk.runs), self._fields.read(chunk.runs)
         _restore(places, *stored, kept, labels.codes, labels.fields, labels.novelty)
 
-    def _classify(self, block: Block, workers: Workers) -> int:
+    def n_without_ground(self, chunk: Chunk) -> int:
+        """Points whose code depends on a height, with no ground in reach to measure it from."""
+        return int(np.count_nonzero(self._codes.read(chunk.originals) >= _NO_GROUND))
+
+    def _classify(self, block: Block, workers: Workers) -> None:
         predict = self.model.learner.predictor(block, workers)
         votes, doubtful = cleanup.Votes(len(self.model.classes)), cleanup.DOUBTFUL_BELOW * _STEPS
 
@@ -132,7 +146,6 @@ class Labelling(ExitStack):
         for (rows, others), piece in zip(votes.outvoted(), block.pieces(), strict=False):
             if len(rows):
                 self._clean(predict, piece, rows, others)
-        return block.count()
 
     def _answer(self, predict: Predictor, cloud: NDArray) -> tuple[Scores, ClassUncertainty]:
         scores = predict(cloud)
@@ -167,21 +180,32 @@ class Labelling(ExitStack):
         if self._with_rivals:
             _second_likeliest(found.probabilities, classes, self._first_codes, optional[-1])
 
-    def _code(self, block: Block) -> int:
+    def _code(self, block: Block) -> None:
         """Turn classes into codes. Without ground in reach, a class takes its highest band."""
-        classes, n_without_ground = self.model.classes, 0
         is_ground = np.isin(self.model.class_names, heights.GROUND_CLASSES)
-        banded = np.array([bool(c.heights) for c in classes])
-        n_bands = max(len(c.codes) for c in classes)
-        band_codes = np.array(
-            [np.pad(c.codes, (0, n_bands - len(c.codes)), "edge") for c in classes]
-        )
-        tops = np.array([[*c.heights, *[np.inf] * (n_bands - len(c.heights))] for c in classes])
+        banded = np.array([bool(c.heights) for c in self.model.classes])
         for piece, own, height in heights.block_heights(block, self._classes, is_ground, banded):
-            codes, n_unknown = _band(own, height, tops, band_codes)
-            self._codes.write(piece.runs, codes)
-            n_without_ground += n_unknown
-        return n_without_ground
+            self._codes.write(piece.runs, _band(own, height, self._tops, self._band_codes))
+
+
+def classify_blocks(
+    grid: BlockGrid,
+    operation: Callable[[Block], None],
+    workers: Workers,
+    progress: Progress,
+    block_bytes: int,
+) -> None:
+    """Run a learner's operation on the focus, and on the ground that its heights will need."""
+
+    def counted(block: Block) -> int:
+        operation(block)
+        return block.count()
+
+    done, total = 0, int(grid.cells(heights.HALO_METRES)[1].sum())
+    progress("Classifying", done, total)
+    for count in grid.map(counted, HALO_METRES, workers, block_bytes, heights.HALO_METRES):
+        done += count
+        progress("Classifying", done, total)
 
 
 @inline
@@ -216,21 +240,21 @@ def _second_likeliest(
 @kernel
 def _band(
     classes: NDArray[np.uint8], height: NDArray[np.float32], tops: NDArray, band_codes: NDArray
-) -> tuple[NDArray[np.uint8], int]:
-    codes, n_unknown = np.empty(len(classes), np.uint8), 0
+) -> NDArray[np.uint16]:
+    codes = np.empty(len(classes), np.uint16)
     for i in range(len(classes)):
         band = 0
         for k in range(tops.shape[1] - 1):
             band += not height[i] < tops[classes[i], k]
-        codes[i] = band_codes[classes[i], band]
-        n_unknown += np.isnan(height[i]) & (tops[classes[i], 0] < np.inf)
-    return codes, n_unknown
+        is_unknown = np.isnan(height[i]) & (tops[classes[i], 0] < np.inf)
+        codes[i] = band_codes[classes[i], band] + _NO_GROUND * is_unknown
+    return codes
 
 
 @kernel
 def _restore(
     places: NDArray[np.int32],
-    stored_codes: NDArray[np.uint8],
+    stored_codes: NDArray[np.uint16],
     stored_fields: NDArray[np.uint16],
     kept: NDArray[np.bool_],
     codes: NDArray[np.uint8],
@@ -240,7 +264,7 @@ def _restore(
     for i in range(len(places)):
         place = np.uint32(places[i])
         if not kept[codes[place]]:
-            codes[place] = stored_codes[i]
+            codes[place] = stored_codes[i] % _NO_GROUND
             for k in range(3):
                 fields[place, k] = stored_fields[i, k] * np.float32(1 / _STEPS)
             if stored_fields[i, 3] != _UNKNOWN_NOVELTY:

@@ -1,5 +1,6 @@
 """A trained lidar classifier, and its file."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
+from terrasigma.io.locations import Location
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.lidar import features
 from terrasigma.lidar.classical import CLASSICAL_KINDS, Classical
@@ -75,6 +77,20 @@ class Model:
         return [point_class.name for point_class in self.classes]
 
     @property
+    def n_networks(self) -> int:
+        return len(self.learner.members()) if isinstance(self.learner, Network) else 1
+
+    def fingerprint(self) -> str:
+        """A hash of all that decides its answers. Unlike `sha256`, it follows changes in memory."""
+        settings, arrays = self.learner.stored()
+        conformal = self.conformal and self.conformal.to_dict()
+        facts = self.classes, self.learner.kind, settings, self.calibration.to_dict(), conformal
+        found = hashlib.sha256(repr((*facts, dict(self.part_of), self.cleanup)).encode())
+        for name in sorted(arrays):
+            found.update(np.ascontiguousarray(arrays[name]).data)
+        return found.hexdigest()
+
+    @property
     def code_names(self) -> dict[int, str]:
         return {code: name for c in self.classes for code, name in c.code_names().items()}
 
@@ -92,7 +108,7 @@ class Model:
         classes = (replace(c, heights=heights) if c.name == name else c for c in self.classes)
         return replace(self, classes=tuple(classes))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         settings, arrays = self.learner.stored()
         description = {
             "features": features.FEATURE_SET,

@@ -1,81 +1,144 @@
-"""A tile on its way through the block engine, and back out in the file's order."""
+"""Tiles on their way through the block engine, and back out in their files' order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from pathlib import Path
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.compiled.workers import Workers, ahead
-from terrasigma.errors import InputError
-from terrasigma.io.las import Points, Tile
+from terrasigma.compiled.workers import ahead
+from terrasigma.io.las import Points
 from terrasigma.io.scratch import Column
-from terrasigma.io.units import Units
-from terrasigma.lidar.blocks import Chunk
+from terrasigma.lidar import copies
+from terrasigma.lidar.blocks import BlockGrid, Chunk
+from terrasigma.lidar.deliveries import reading
+from terrasigma.lidar.deliveries.bench import Bench
+from terrasigma.lidar.deliveries.members import Member
+from terrasigma.lidar.deliveries.reading import Measure, Segment, read_tiles
+from terrasigma.lidar.deliveries.rims import Extents, Rim
 from terrasigma.lidar.rowwise import Rowwise
-from terrasigma.lidar.sources import CHUNK_POINTS, Measured, from_records
-from terrasigma.progress import Progress
-
-# The LAZ codec holds the GIL, so it takes turns with our threads, which share a batch in parts.
-_PART = CHUNK_POINTS // 8
-
+from terrasigma.lidar.sources import Measured
+from terrasigma.report.delivery_facts import Bounds
 
 Rows = TypeVar("Rows", bound=Rowwise)
 
 
-def parts(rows: Rowwise | NDArray, size: int | None = None) -> list[Rowwise | NDArray]:
-    size = size or _PART
+class Engine(Protocol):
+    grid: BlockGrid
+    given: Sequence[Column]
+    """The columns that `add` writes beside the points."""
+
+    def add(self, measured: Measured) -> Chunk: ...
+
+
+@dataclass(frozen=True)
+class Parcel:
+    members: Sequence[Member]
+    rims: Sequence[Rim] = ()
+    rim_extents: Extents | None = None
+
+    @property
+    def n_points(self) -> int:
+        return sum(member.n_points for member in self.members)
+
+
+@dataclass(frozen=True)
+class Results(Generic[Rows]):
+    """Consecutive points of one tile."""
+
+    member: Member
+    first_row: int
+    points: Points
+    rows: Rows
+    is_copy: NDArray[np.bool_] | None
+    """Which of them another tile counts as its own. None if none."""
+
+    @property
+    def is_last(self) -> bool:
+        return self.first_row + len(self.points) == self.member.n_points
+
+    @property
+    def originals(self) -> Rows:
+        return self.rows if self.is_copy is None else self.rows[~self.is_copy]
+
+
+def parts(rows: Rows, size: int) -> list[Rows]:
     return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
-class StagedTile(ExitStack):
-    """Its records wait in scratch: decompressing them twice is slower."""
+class Staged(ExitStack):
+    """A parcel's records wait in scratch: decompressing them twice is slower."""
 
-    def __init__(self, tile: Tile, units: Units, scratch_folder: Path) -> None:
+    def __init__(self, parcel: Parcel, engine: Engine, bench: Bench) -> None:
         super().__init__()
-        self.tile, self._units = tile, units
-        self._records = self.enter_context(Column((np.uint8, tile.record_length), scratch_folder))
-        self._batches: list[list[Chunk]] = []
+        self.parcel, self._engine, self._bench = parcel, engine, bench
+        self._records = self.enter_context(Column(np.uint8, bench.scratch))
+        sizes = [member.n_points * member.tile.record_length for member in parcel.members]
+        starts = np.cumsum([0, *sizes]).tolist()
+        self._starts = {m.name: start for m, start in zip(parcel.members, starts, strict=False)}
 
     def read(
-        self, add: Callable[[Points, Measured], Chunk], workers: Workers, progress: Progress
+        self, measure: Measure, inspect: Callable[[Member, Points], object] | None = None
     ) -> None:
-        """Hand every point to `add`, from several threads."""
+        def store(member: Member, first_row: int, points: Points, measured: Measured) -> Chunk:
+            rows = range(first_row, first_row + len(points))
+            self._records.write(self._run(member, rows), points.records)
+            if inspect:
+                inspect(member, points)
+            return engine.add(measured)
 
-        def store(records: NDArray[np.uint8], first_row: int) -> Chunk:
-            self._records.write([(first_row, len(records))], records)
-            points = self.tile.points(records)
-            measured = from_records(points, self._units)
-            try:
-                return add(points, measured)
-            except InputError as error:
-                raise InputError(f"{self.tile.path}: {error}") from error
+        engine, workers = self._engine, self._bench.workers
+        read = read_tiles(self.parcel.members, measure, store, self._bench, brief=False)
+        self._batches, self.chunks = read.batches, read.by_tile()
+        around = workers.map(lambda rim: [*map(engine.add, rim.parts())], self.parcel.rims)
+        every = self.chunks | {r.name: c for r, c in zip(self.parcel.rims, around, strict=True)}
+        extents, names = read.extents | (self.parcel.rim_extents or {}), sorted(every)
+        boxes = np.array([extents[name] for name in names])
+        copies.set_aside(engine.grid, [every[name] for name in names], boxes, engine.given)
+        if around:
+            engine.grid.focus_on([chunk for own in self.chunks.values() for chunk in own])
 
-        done = 0
-        progress("Reading", done, self.tile.point_count)
-        for points in self.tile.chunks(CHUNK_POINTS):
-            first_rows = range(done, done + len(points), _PART)
-            self._batches.append(workers.map(store, parts(points.records), first_rows))
-            done += len(points)
-            progress("Reading", done, self.tile.point_count)
+    def bounds(self, member: Member) -> Bounds:
+        """In the file's coordinates, without copies or far strays."""
+        metres = np.reshape(self._engine.grid.bulk_bounds(self.chunks[member.name]), (2, 2))
+        west, south, east, north = member.units.to_file(metres).ravel().tolist()
+        return west, south, east, north
 
     def results(
-        self,
-        blank: Callable[[Points], Rows],
-        restore: Callable[[Chunk, Rows], None],
-        workers: Workers,
-    ) -> Iterator[tuple[Points, Rows]]:
-        """Records and their results, a batch at a time. `restore` fills one chunk's part."""
+        self, blank: Callable[[Points], Rows], restore: Callable[[Member, Chunk, Rows], None]
+    ) -> Iterator[list[Results[Rows]]]:
+        """A batch at a time. `restore` fills one chunk's part."""
 
-        def batch(k: int) -> tuple[Points, Rows]:
-            first = k * CHUNK_POINTS
-            count = min(CHUNK_POINTS, self.tile.point_count - first)
-            points = self.tile.points(self._records.read([(first, count)]))
-            rows = blank(points)
-            workers.map(restore, self._batches[k], parts(rows))
-            return points, rows
+        def unfilled(segment: Segment[Chunk]) -> Results[Rows]:
+            member, rows = segment.member, segment.rows
+            points = member.tile.points(self._records.read(self._run(member, rows)))
+            return Results(member, rows.start, points, blank(points), self._copies(segment))
+
+        def filled(segments: list[Segment[Chunk]]) -> list[Results[Rows]]:
+            batch = list(map(unfilled, segments))
+            chunks = [chunk for segment in segments for chunk in segment.parts]
+            members = [segment.member for segment in segments for _ in segment.parts]
+            rooms = [part for r in batch for part in parts(r.rows, reading.PART_POINTS)]
+            self._bench.workers.map(restore, members, chunks, rooms)
+            return batch
 
         # One batch ahead, so that no core idles while the caller works alone.
-        return ahead(batch, range(len(self._batches)), 1)
+        return ahead(filled, self._batches, 1)
+
+    def _run(self, member: Member, rows: range) -> list[tuple[int, int]]:
+        length = member.tile.record_length
+        return [(self._starts[member.name] + rows.start * length, len(rows) * length)]
+
+    def _copies(self, segment: Segment[Chunk]) -> NDArray[np.bool_] | None:
+        places = [
+            k * reading.PART_POINTS + self._engine.grid.places(chunk.copies)
+            for k, chunk in enumerate(segment.parts)
+            if chunk.copies
+        ]
+        if not places:
+            return None
+        is_copy = np.zeros(len(segment.rows), bool)
+        is_copy[np.concatenate(places)] = True
+        return is_copy

@@ -1,6 +1,7 @@
 """`train`: a model from the user's own labelled tiles."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from terrasigma.errors import InputError
 from terrasigma.io.folders import Paths
-from terrasigma.io.outputs import check_output
+from terrasigma.io.locations import identity, locate, plain
+from terrasigma.io.outputs import check_output, make_folder, scratch_beside
 from terrasigma.lidar.learning import adaptation
 from terrasigma.lidar.learning.held_out import calibrate, held_out_answers
 from terrasigma.lidar.learning.inputs import Inputs, open_inputs
@@ -17,13 +19,14 @@ from terrasigma.lidar.learning.surveys import DOUBTED, HELD_OUT_PERIOD, REVIEWED
 from terrasigma.lidar.model import Model, TrainingCost, load_model, model_path
 from terrasigma.lidar.patches import PATCH_FIELD
 from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme, load_scheme
-from terrasigma.progress import Progress, silent
+from terrasigma.progress import Notify, Progress, silent, unheard
+from terrasigma.report.delivery_facts import Problem
 from terrasigma.uncertainty import Calibration, expected_calibration_error
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    model: Path
+    model: Path | str
     learner: str
     classes: tuple[PointClass, ...]
     training_points: int
@@ -39,6 +42,8 @@ class TrainResult:
     held_out_ece: float
     """On the points that also set the temperature. Both figures are NaN without any."""
     notes: tuple[str, ...]
+    problems: tuple[Problem, ...]
+    """Tiles that are left out, or kept apart."""
 
 
 def train(
@@ -52,11 +57,13 @@ def train(
     calibration_scheme: str | Path | Scheme | None = None,
     steps: int | None = None,
     units: str | None = None,
+    separate: bool = False,
     seed: int = 0,
     overwrite: bool = False,
     progress: Progress = silent,
+    notify: Notify = unheard,
 ) -> TrainResult:
-    """Learn the classes of labelled LAS or LAZ files, or folders of them, and save a model.
+    """Learn the classes of labelled tiles, given as for `classify`, and save a model.
 
     `learner` is "network", "ensemble", "dropout", "random-forest", "decision-tree", "svm" or
     "nearest-neighbours". The first three can `start_from` "builtin" or a model file. One block in
@@ -67,28 +74,42 @@ def train(
     that are still in doubt. Its scheme and units are then the defaults.
     """
     recipe = Recipe.checked(learner, start_from, steps, seed)
-    inputs, other_inputs = open_inputs(sources, units), open_inputs(calibrate_on, units)
-    paths, others, output = inputs.paths, other_inputs.paths, Path(output)
-    if calibration_scheme is not None and not others:
-        raise InputError("--calibration-scheme describes the files of --calibrate-on; give some")
-    tiles = [labelled.tile for labelled in inputs.tiles]
-    are_patches = all(PATCH_FIELD in tile.field_names for tile in tiles)
-    usual = adaptation.scheme_of_patches(recipe.base) if recipe.base and are_patches else "asprs"
-    meanings = load_scheme(scheme or inputs.audited_scheme() or usual)
-    other_meanings = load_scheme(calibration_scheme or other_inputs.audited_scheme() or meanings)
-    other_meanings = other_meanings.aware_of(meanings)
-    for other in others:
-        if any(map(other.samefile, paths)):
-            raise InputError(f"{other} is a training tile too; --calibrate-on needs other surveys")
-    schemes = [Path(s) for s in (scheme, calibration_scheme) if isinstance(s, str | Path)]
-    kept_safe = [*inputs.files(), *other_inputs.files(), *schemes, model_path(start_from)]
-    check_output(output, inputs=kept_safe, overwrite=overwrite)
-    inputs.check_unchanged()
-    other_inputs.check_unchanged()
-    notes = [*inputs.notes, *other_inputs.notes]
-    inherited = recipe.base.sources if recipe.base else ()
+    with ExitStack() as stack:
+        make_folder(scratch := scratch_beside(target := locate(output)))
+        inputs, other_inputs = (
+            stack.enter_context(open_inputs(given, units, scratch, separate, notify))
+            for given in (sources, calibrate_on)
+        )
+        data, other_data = (stack.enter_context(SurveySet(scratch)) for _ in range(2))
+        paths, others = inputs.paths, other_inputs.paths
+        if calibration_scheme is not None and not others:
+            raise InputError(
+                "--calibration-scheme describes the files of --calibrate-on; give some"
+            )
+        tiles = [labelled.tile for labelled in inputs.tiles]
+        are_patches = all(PATCH_FIELD in tile.field_names for tile in tiles)
+        usual = (
+            adaptation.scheme_of_patches(recipe.base) if recipe.base and are_patches else "asprs"
+        )
+        meanings = load_scheme(scheme or inputs.audited_scheme() or usual)
+        other_meanings = load_scheme(
+            calibration_scheme or other_inputs.audited_scheme() or meanings
+        )
+        other_meanings = other_meanings.aware_of(meanings)
+        trained_on = set(map(identity, paths))
+        for other in others:
+            if identity(other) in trained_on:
+                raise InputError(
+                    f"{other} is a training tile too; --calibrate-on needs other surveys"
+                )
+        schemes = [Path(s) for s in (scheme, calibration_scheme) if isinstance(s, str | Path)]
+        kept_safe = [*inputs.files(), *other_inputs.files(), *schemes, model_path(start_from)]
+        check_output(target, inputs=kept_safe, overwrite=overwrite)
+        inputs.check_unchanged()
+        other_inputs.check_unchanged()
+        notes = [*inputs.notes, *other_inputs.notes]
+        inherited = recipe.base.sources if recipe.base else ()
 
-    with SurveySet(output.parent) as data, SurveySet(output.parent) as other_data:
         _read(data, inputs, meanings, None if others else HELD_OUT_PERIOD, progress)
         _read(other_data, other_inputs, other_meanings, 1, progress)
         # A class that whole tiles lack is not wanted; one that a few patches lack may be.
@@ -128,7 +149,7 @@ def train(
             fitted.learner,
             # Only surveys of many kinds can show how fast trust should fall with novelty.
             Calibration(widening=load_model().calibration.widening),
-            sources=(*inherited, *(path.name for path in paths)),
+            sources=(*inherited, *(path.name for path in inputs.paths)),
             calibration_sources=tuple(path.name for path in others),
             cost=TrainingCost(n_training, fitted.seconds),
             part_of=meanings.part_of,
@@ -138,7 +159,7 @@ def train(
     if others:
         where = f"{len(others)} tile{'s' * (len(others) > 1)} that it was not trained on"
     model, reasons = calibrate(model, answers, where)
-    model.save(output)
+    model.save(target)
 
     accuracy = ece = np.nan
     if answers:
@@ -146,7 +167,7 @@ def train(
         right = answers.is_right(found.label)
         accuracy, ece = float(right.mean()), expected_calibration_error(found.confidence, right)
     return TrainResult(
-        output,
+        plain(target),
         recipe.kind,
         model.classes,
         n_training,
@@ -159,6 +180,7 @@ def train(
         accuracy,
         ece,
         tuple(dict.fromkeys([*notes, *fitted.notes, *reasons])),
+        (*inputs.problems, *other_inputs.problems),
     )
 
 
@@ -166,9 +188,15 @@ def _read(
     data: SurveySet, inputs: Inputs, scheme: Scheme, period: int | None, progress: Progress
 ) -> None:
     """Fill `data`, holding out one square in `period`."""
-    for done, labelled in enumerate(inputs.tiles, 1):
-        data.add(scheme, labelled.chunks())
-        progress("Reading", done, len(inputs.tiles))
+    done, total = 0, len(inputs.tiles)
+    for tiles in inputs.surveys:
+        with data.adding(scheme) as add_tile:
+            for labelled in tiles:
+                try:
+                    add_tile(labelled.chunks())
+                except InputError as error:
+                    inputs.leave_out(labelled, error)
+                progress("Reading", done := done + 1, total)
     data.split(period)
     for survey in data.surveys:
         survey.scheme = scheme.narrowed_by(survey.codes)

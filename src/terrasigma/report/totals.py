@@ -36,6 +36,15 @@ class ClassTotals:
     def add(self, classification: np.ndarray, confidence: np.ndarray) -> None:
         _add(classification, confidence, self._sums)
 
+    def rows(self) -> list[list[float]]:
+        """Each code that occurs and its sums, as plain numbers for `add_rows`."""
+        codes = np.flatnonzero(self._sums[:, 0])
+        return np.column_stack([codes, self._sums[codes]]).tolist()
+
+    def add_rows(self, rows: list[list[float]]) -> None:
+        for code, *sums in rows:
+            self._sums[int(code)] += sums
+
     def overall(self) -> Totals:
         return _totals(self._sums.sum(axis=0))
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
-from terrasigma.errors import InputError
 from terrasigma.extras import require_extra
+from terrasigma.io.las import input_errors
 
 SUFFIXES = (".e57", ".ply", ".pcd", ".xyz", ".pts")
 """Those that the listing of a folder picks up."""
@@ -24,12 +24,5 @@ def convert(source: Path, target: Path, name: str, units: str | None = None) -> 
     reader = _READERS.get(Path(name).suffix.lower(), "text")
     if reader == "e57":
         require_extra("e57", ("pye57",), name)
-    try:
-        with import_module(f"{__name__}.{reader}").read(source, name) as cloud:
-            return write_las(cloud, target, name, units)
-    except FileNotFoundError as error:
-        raise InputError(f"{name} does not exist; check the path") from error
-    except OSError as error:
-        raise InputError(
-            f"{name} cannot be read ({error.strerror}); give a readable file"
-        ) from error
+    with input_errors(name), import_module(f"{__name__}.{reader}").read(source, name) as cloud:
+        return write_las(cloud, target, name, units)

@@ -1,7 +1,7 @@
 """The one survey-wide fit of an audit: what a delivery's labels mean, and how it uses them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,43 @@ from terrasigma.lidar.schemes import PointClass, Scheme
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """All that the fit is made from. It is plain arrays, so that a run can store it."""
+
+    used: NDArray[np.int64]
+    """By code: above 0 if the delivery has it anywhere."""
+    rates: NDArray[np.float64]
+    counts: NDArray[np.int64]
+    sample: Sample
+
+    @classmethod
+    def draw(
+        cls,
+        scheme: Scheme,
+        used: NDArray[np.int64],
+        code_counts: NDArray[np.int64],
+        seen: Sequence[Sightings],
+        workers: Workers,
+    ) -> Self:
+        """From points with these `code_counts` that the model has looked at. It measures them."""
+        labels = Labels.of(scheme, used)
+        in_use = labels.classes[: labels.n_used]
+        rates = sampling_rates(np.array([code_counts[[*c.codes]].sum() for c in in_use]))
+        counts, samples = zip(*(s.measure(labels, rates, workers) for s in seen), strict=True)
+        sample = Sample.joined([part for parts in samples for part in parts])
+        sample = sample[np.lexsort((sample.codes, sample.lots))]
+        return cls(used, rates, np.sum(counts, axis=0), sample)
+
+    def arrays(self) -> dict[str, NDArray]:
+        return {"used": self.used, "rates": self.rates, "tallies": self.counts} | vars(self.sample)
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, NDArray]) -> Self:
+        sample = Sample(*(arrays[field.name] for field in fields(Sample)))
+        return cls(arrays["used"], arrays["rates"], arrays["tallies"], sample)
+
+
+@dataclass(frozen=True)
 class Delivery:
     conventions: Conventions
     cross_fit: CrossFit
@@ -28,32 +65,15 @@ class Delivery:
     """The same, but low plants take the catch-all's code if the delivery leaves them there."""
 
     @classmethod
-    def learn(
-        cls,
-        scheme: Scheme,
-        required: Collection[str],
-        code_counts: NDArray[np.int64],
-        tiles: Sequence[Sightings],
-        workers: Workers,
-    ) -> Self:
-        """From some tiles that the model has looked at, which this measures.
-
-        `code_counts` has a row for each tile of the delivery, beginning with those.
-        """
-        in_all = code_counts.sum(axis=0)
-        labels, in_these = Labels.of(scheme, in_all), code_counts[: len(tiles)].sum(axis=0)
-        used = labels.classes[: labels.n_used]
-        rates = sampling_rates(np.array([in_these[[*c.codes]].sum() for c in used]))
-        counts, samples = zip(*(t.measure(labels, rates, workers) for t in tiles), strict=True)
-        sample = Sample.joined([part for parts in samples for part in parts])
-        sample, model = sample[np.lexsort((sample.codes, sample.lots))], tiles[0].model
+    def learn(cls, scheme: Scheme, required: Collection[str], model: Model, lesson: Lesson) -> Self:
+        labels, sample = Labels.of(scheme, lesson.used), lesson.sample
         classes = tuple(
-            delivered_bands(stated, in_all > 0, sample.codes, sample.heights)
+            delivered_bands(stated, lesson.used > 0, sample.codes, sample.heights)
             for stated in labels.classes
         )
         return cls(
-            Conventions.learn(labels, model, np.sum(counts, axis=0), required),
-            CrossFit.fit(sample, labels, rates),
+            Conventions.learn(labels, model, lesson.counts, required),
+            CrossFit.fit(sample, labels, lesson.rates),
             tuple(sorted(required)),
             classes,
             tuple(_as_suggested(c, labels, model, sample, required) for c in classes),

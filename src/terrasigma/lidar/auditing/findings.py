@@ -1,6 +1,6 @@
-"""Group a tile's suspect points into findings of an object's size."""
+"""Group suspect points into findings of an object's size."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.geometry.clusters import Footprints, connected, number_rows
-from terrasigma.io.las import Points
-from terrasigma.io.units import Units
+from terrasigma.geometry.ticks import TICK
 from terrasigma.lidar.auditing import reasons
 from terrasigma.lidar.auditing.conventions import Conventions
 from terrasigma.lidar.auditing.folder import SUSPECT_FROM
 from terrasigma.lidar.auditing.judging import Judged
+from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.rowwise import Rowwise
+from terrasigma.lidar.staging import Results
 from terrasigma.report.finding import Finding
 
-Found = tuple[Finding, NDArray[np.int64]]
-"""A finding, and the places of its points in its tile."""
+Found = tuple[Finding, dict[str, NDArray[np.int64]]]
+"""A finding, and the places of its points and their copies in each of its tiles."""
 
 LONGEST_METRES = 100.0
 # Voxels of this side join points into objects. The wires of a span, or a lattice, are far apart.
@@ -43,25 +44,55 @@ class Suspects(Rowwise):
     suggested: NDArray[np.uint8]
     looks: NDArray[np.uint8]
     crowding: NDArray[np.float32]
+    is_copy: NDArray[np.bool_]
+    tiles: NDArray[np.int32]
+    """Numbers, for whoever gathers several tiles' suspects."""
 
     @classmethod
-    def among(cls, points: Points, judged: Judged, first_row: int, units: Units) -> Self:
+    def among(cls, results: Results[Judged]) -> Self:
+        judged, points = results.rows, results.points
         rows = np.flatnonzero(judged.fields[:, 0] >= SUSPECT_FROM)
-        xyz = units.to_metres(points.tile.points(points.records[rows]))
+        xyz = results.member.units.to_metres(points.tile.points(points.records[rows]))
         errors, suggested = judged.fields[rows].T
         facts = errors, suggested.astype(np.uint8), judged.looks[rows], judged.crowding[rows]
-        return cls(first_row + rows, xyz, judged.codes[rows], *facts)
+        is_copy = np.zeros(len(rows), bool) if results.is_copy is None else results.is_copy[rows]
+        tiles = np.zeros(len(rows), np.int32)
+        return cls(results.first_row + rows, xyz, judged.codes[rows], *facts, is_copy, tiles)
+
+    def spread(self, values: NDArray, fill: object) -> NDArray:
+        """Values for all, from those of the originals. A copy without its original gets `fill`."""
+        if not self.is_copy.any():
+            return values
+        places = number_rows(*np.rint(self.xyz / TICK).T, self.codes)
+        by_place = np.full(places.max() + 1, fill, values.dtype)
+        by_place[places[~self.is_copy]] = values
+        return by_place[places]
+
+
+def unsettled(
+    suspects: Suspects, at_edge: NDArray[np.bool_], conventions: Conventions
+) -> NDArray[np.bool_]:
+    """Those whose finding may yet change, if more suspects turn up near the ones `at_edge`."""
+    is_open = at_edge[~suspects.is_copy]
+    if is_open.any():
+        for groups in _objects(suspects[~suspects.is_copy], conventions)[:2]:
+            is_open = (np.bincount(groups, is_open) > 0)[groups]
+    return suspects.spread(is_open, False) | at_edge
 
 
 def find(
-    suspects: Suspects, tile: str, units: Units, conventions: Conventions, required: Collection[str]
-) -> list[Found]:
-    """By falling harm. Their ranks are left to whoever sees the whole delivery."""
-    if not len(suspects):
-        return []
+    every: Suspects, tiles: Sequence[Member], conventions: Conventions, required: Collection[str]
+) -> tuple[list[Found], NDArray[np.uint8]]:
+    """The findings, unranked, and the codes of their points."""
+    every = every[np.lexsort((every.rows, every.tiles))]
+    if not len(suspects := every[~every.is_copy]):
+        return [], suspects.codes
     labels, class_names = conventions.labels, conventions.model.class_names
-    links = np.array([_WIDER_LINKS.get(name, _LINK_METRES) for name in class_names])
-    groups, scattered = _group(suspects, labels.of_code[suspects.codes], links[suspects.looks])
+    _, groups, scattered = _objects(suspects, conventions)
+    groups = _shortened(suspects.xyz, groups)
+    with_copies = every.spread(groups, -1)
+    together = np.argsort(with_copies, kind="stable")
+    edges = with_copies[together].searchsorted(np.arange(groups.max() + 2)).tolist()
     order, starts, footprints = _arranged(suspects.xyz, groups)
     groups, scattered, s = groups[order], scattered[order][starts], suspects[order]
     counts = np.diff(starts, append=len(groups))
@@ -74,14 +105,17 @@ def find(
     centres = np.add.reduceat(s.xyz, starts) / counts[:, None]
     aside = np.square(s.xyz - centres[groups]).sum(axis=1)
     nearest = np.flatnonzero(aside == np.minimum.reduceat(aside, starts)[groups])
-    middles = s.xyz[nearest[groups[nearest].searchsorted(np.arange(len(starts)))]]
+    middles = nearest[groups[nearest].searchsorted(np.arange(len(starts)))]
     delivered, suggested = (_commonest(groups, codes) for codes in (s.codes, s.suggested))
 
-    places = np.column_stack([units.to_file(middles[:, :2]), units.heights_to_file(middles[:, 2])])
+    # The tiles of a frame share their x and y, though perhaps not the unit of their heights.
+    to_file = tiles[s.tiles[0]].units.to_file
+    places = to_file(s.xyz[middles, :2]).tolist()
     extents = np.column_stack([footprints.lengths, footprints.widths, heights]).round(2).tolist()
     bearings = ((90 - np.degrees(footprints.angles)).round(1) % 180).tolist()
-    outlines = units.to_file(footprints.outlines(_MARGIN_METRES)).tolist()
+    outlines = to_file(footprints.outlines(_MARGIN_METRES)).tolist()
     names, found = np.array(labels.names)[labels.of_code].tolist(), []
+    is_listed = np.zeros(len(starts), bool)
     for k, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True)):
         was, right, looks = int(delivered[k]), int(suggested[k]), class_names[s.looks[start]]
         probability = float(probabilities[k])
@@ -89,27 +123,39 @@ def find(
         if harm >= _LEAST_HARM:
             length, width, height = extents[k]
             why = reasons.reason(names[was], looks, length, width, height, count * scattered[k])
-            x, y, z = places[k].tolist()
+            (x, y), home = places[k], tiles[s.tiles[middles[k]]]
+            z = float(home.units.heights_to_file(s.xyz[middles[k], 2]))
+            own = together[edges[k] : edges[k + 1]]
+            numbers, firsts = np.unique(every.tiles[own], return_index=True)
+            parts = zip(numbers.tolist(), np.split(every.rows[own], firsts[1:]), strict=True)
+            rows = {tiles[number].name: part for number, part in parts}
             finding = Finding(
-                *(0, tile, why, was, names[was], right, names[right]),
+                *(0, home.name, why, was, names[was], right, names[right]),
                 *(count, round(probability, 4), round(harm, 3), x, y, z),
                 *(length, width, height, bearings[k], tuple(map(tuple, outlines[k]))),
+                tuple(name for name in rows if name != home.name),
             )
-            found.append((finding, s.rows[start : start + count]))
-    return sorted(found, key=lambda pair: -pair[0].harm)
+            found.append((finding, rows))
+            is_listed[k] = True
+    return found, s.codes[is_listed[groups]]
 
 
-def _group(
-    suspects: Suspects, labels: NDArray, links: NDArray
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """Each point's group, and whether that is a square's leftovers rather than an object."""
-    xyz, kinds = suspects.xyz, number_rows(labels, suspects.looks)
-    solid = suspects.crowding >= _SOLID
-    groups = connected(xyz / links[:, None], 1, kinds, solid).astype(np.int64)
-    scattered = (np.bincount(groups, solid) < _FEWEST_POINTS)[groups]
-    squares = xyz[scattered, :2] // _SCATTER_METRES
+def _objects(
+    suspects: Suspects, conventions: Conventions
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
+    """Each point's cluster; its group, once small clusters are gathered by square; and whether
+    that group is such leftovers rather than an object."""
+    links = np.array([_WIDER_LINKS.get(n, _LINK_METRES) for n in conventions.model.class_names])
+    kinds = number_rows(conventions.labels.of_code[suspects.codes], suspects.looks)
+    xyz, solid = suspects.xyz, suspects.crowding >= _SOLID
+    clusters = connected(xyz / links[suspects.looks, None], 1, kinds, solid).astype(np.int64)
+    scattered = (np.bincount(clusters, solid) < _FEWEST_POINTS)[clusters]
+    groups, squares = clusters.copy(), xyz[scattered, :2] // _SCATTER_METRES
     groups[scattered] = groups.max() + 1 + number_rows(kinds[scattered], *squares.T)
-    groups = number_rows(groups)
+    return clusters, number_rows(groups), scattered
+
+
+def _shortened(xyz: NDArray[np.float64], groups: NDArray[np.int64]) -> NDArray[np.int64]:
     # Twice, since a wide group is still too long after it is cut into strips.
     for _ in range(2):
         footprints = _arranged(xyz, groups)[2]
@@ -118,7 +164,7 @@ def _group(
         n_parts = np.ceil(footprints.lengths / LONGEST_METRES)[groups]
         parts = np.minimum(footprints.along(xyz[:, :2], groups) * n_parts, n_parts - 1)
         groups = number_rows(groups, np.where(n_parts > 1, parts, 0))
-    return groups, scattered
+    return groups
 
 
 def _arranged(xyz: NDArray, groups: NDArray) -> tuple[NDArray, NDArray, Footprints]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,8 +16,7 @@ from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
 from terrasigma.io.database import Format, pack_rows, transaction, unpack_rows
-from terrasigma.io.las import Tile, open_tile
-from terrasigma.io.las import file_sha256 as file_sha256
+from terrasigma.io.las import Tile, file_sha256, open_tile
 from terrasigma.io.units import Units, resolve_units
 from terrasigma.lidar.auditing.guide import Guide
 from terrasigma.lidar.auditing.scores import FIELDS as FIELDS
@@ -255,11 +253,6 @@ def _changed(path: str | Path) -> InputError:
         f"{path} has changed since the audit, so its verdicts may not fit it; "
         "restore it, or run `audit --overwrite` on the delivery as it is now"
     )
-
-
-def copy_name(source: Path) -> str:
-    """A copy is never COPC, so its name must not say so."""
-    return re.sub(r"(?i)\.copc(?=\.laz$)", "", source.name)
 
 
 def is_audit(folder: str | Path) -> bool:

@@ -11,6 +11,7 @@ from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.scratch import Column
+from terrasigma.lidar import copies
 from terrasigma.lidar.auditing.columns import CROWDING, EVIDENCE_SET, bounded, tables_for
 from terrasigma.lidar.auditing.delivery import Delivery
 from terrasigma.lidar.auditing.evidence import Evidence
@@ -77,6 +78,7 @@ class Judgement:
     def run(self, workers: Workers) -> None:
         grid, block_bytes = self._sightings.grid, self._sightings.block_bytes
         list(grid.map(lambda block: self._run(block, workers), 0, workers, block_bytes))
+        copies.share(grid, [self._results], self._sightings.codes, _NOT_ASSESSED)
 
     def restore(self, chunk: Chunk, judged: Judged) -> None:
         judged.fields.fill(np.nan)

@@ -1,8 +1,9 @@
 """What the model sees at each point, kept beside the point's delivered code."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 from terrasigma.compiled import kernel
 from terrasigma.compiled.workers import Workers
 from terrasigma.geometry.ground import GroundSurface
-from terrasigma.geometry.ticks import TICKS_PER_METRE, Cloud
+from terrasigma.geometry.ticks import TICKS_PER_METRE, Cloud, scrambled
 from terrasigma.io.scratch import Column
 from terrasigma.lidar import features, heights
 from terrasigma.lidar.auditing.labels import NO_CODE, Labels
 from terrasigma.lidar.blocks import BLOCK_BYTES, CELL_METRES, Block, BlockGrid, Chunk, point_column
+from terrasigma.lidar.labelling import classify_blocks
 from terrasigma.lidar.model import Model
 from terrasigma.lidar.rowwise import Rowwise
+from terrasigma.lidar.sources import Measured
 from terrasigma.nets.voxel_unet import WIDTH_STEP
 from terrasigma.progress import Progress, silent
 from terrasigma.report.familiarity import Familiarity
@@ -38,7 +41,6 @@ FAR_HEIGHTS = _SQUASHED / (1 - abs(_SQUASHED)) / _FAR_GAIN
 
 _SURE = 0.8
 _BATCH = 8192
-_SCRAMBLE = 0x1E3779B97F4A7C15
 _LOT_BITS = 40
 
 
@@ -54,11 +56,13 @@ class Sample(Rowwise):
 
 
 class Sightings(ExitStack):
-    """Add points to `grid` and give their codes, then `look`, then `measure`."""
+    """`add` points, then `look`, then `measure`."""
 
-    def __init__(self, model: Model, scratch_folder: Path | None = None) -> None:
+    def __init__(
+        self, model: Model, scratch_folder: Path | None = None, block_bytes: int = BLOCK_BYTES
+    ) -> None:
         super().__init__()
-        self.model, self.scratch_folder = model, scratch_folder
+        self.model, self.scratch_folder, self.block_bytes = model, scratch_folder, block_bytes
         width = -(-(FIRST_CLASS + len(model.classes)) // WIDTH_STEP) * WIDTH_STEP
         self.grid = BlockGrid(self.enter_context(point_column(scratch_folder)))
         self.codes = self.enter_context(Column(np.uint16, scratch_folder))
@@ -67,25 +71,34 @@ class Sightings(ExitStack):
         """Above the ground on which the delivery and the model agree, or else above the model's."""
         # The likeliest class; plus the number of classes, where the model is not sure of it.
         self._guesses = self.enter_context(Column(np.uint16, scratch_folder))
-        self.familiarity = Familiarity()
-        self.block_bytes = BLOCK_BYTES
+        self._novelty = self.enter_context(Column(np.float32, scratch_folder))
+        self.given: Sequence[Column] = [self.codes]
+
+    def add(self, measured: Measured) -> Chunk:
+        chunk = self.grid.add(measured.xyz, measured.tags, measured.usable)
+        self.set_codes(chunk, measured.codes)
+        return chunk
 
     def set_codes(self, chunk: Chunk, codes: NDArray) -> None:
         """In the order in which the chunk's points were given."""
         self.codes.write(chunk.runs, codes.astype(np.uint16)[self.grid.places(chunk)])
 
     def look(self, workers: Workers, progress: Progress = silent) -> None:
-        grid, done = self.grid, 0
-        progress("Classifying", done, grid.n_points)
-        for count, seen in grid.map(
-            lambda block: self._look(block, workers),
-            features.HALO_METRES,
-            workers,
-            self.block_bytes,
-        ):
-            self.familiarity += seen
-            done += count
-            progress("Classifying", done, grid.n_points)
+        look = partial(self._look, workers=workers)
+        classify_blocks(self.grid, look, workers, progress, self.block_bytes)
+
+    def count_codes(self, chunks: Iterable[Chunk]) -> NDArray[np.int64]:
+        """Without copies, as is `familiarity`."""
+        counts = np.zeros(NO_CODE + 1, np.int64)
+        for chunk in chunks:
+            counts += np.bincount(self.codes.read(chunk.originals), minlength=NO_CODE + 1)
+        return counts[:NO_CODE]
+
+    def familiarity(self, chunks: Iterable[Chunk]) -> Familiarity:
+        familiarity = Familiarity()
+        for chunk in chunks:
+            familiarity.add(self._novelty.read(chunk.originals))
+        return familiarity
 
     def measure(
         self, labels: Labels, rates: NDArray[np.float64], workers: Workers
@@ -106,8 +119,8 @@ class Sightings(ExitStack):
             samples += drawn
         return counts, samples
 
-    def _look(self, block: Block, workers: Workers) -> tuple[int, Familiarity]:
-        predict, familiarity = self.model.learner.predictor(block, workers), Familiarity()
+    def _look(self, block: Block, workers: Workers) -> None:
+        predict = self.model.learner.predictor(block, workers)
 
         def describe(cloud: Cloud, out: NDArray, guesses: NDArray, novelty: NDArray) -> None:
             scores = predict(cloud)
@@ -124,8 +137,7 @@ class Sightings(ExitStack):
             workers.over_batches(describe, _BATCH, piece.cloud, *out, novelty)
             self.descriptions.write(piece.runs, out[0])
             self._guesses.write(piece.runs, out[1])
-            familiarity.add(novelty)
-        return block.count(), familiarity
+            self._novelty.write(piece.runs, novelty)
 
     def _measure(
         self, block: Block, is_ground: NDArray[np.bool_], limits: NDArray[np.int64]
@@ -208,11 +220,8 @@ def _count_and_draw(
     within_cell = CELL_METRES * TICKS_PER_METRE - 1
     for i in range(len(cloud)):
         counts[codes[i], guesses[i]] += 1
-        mixed = 0
-        for value in (corner[0] + cloud[i, 0], corner[1] + cloud[i, 1], cloud[i, 2] & within_cell):
-            mixed = (mixed + value) * _SCRAMBLE
-            mixed ^= mixed >> 29
-        lot = mixed * _SCRAMBLE >> (64 - _LOT_BITS) & (1 << _LOT_BITS) - 1
+        x, y, z = corner[0] + cloud[i, 0], corner[1] + cloud[i, 1], cloud[i, 2] & within_cell
+        lot = scrambled(x, y, z) >> (64 - _LOT_BITS) & (1 << _LOT_BITS) - 1
         rows[n_drawn], lots[n_drawn] = i, lot
         n_drawn += lot < limits[codes[i]]
     return rows[:n_drawn], lots[:n_drawn].copy()

@@ -1,70 +1,61 @@
-"""What an audit keeps of each tile, until it has seen them all."""
+"""What an audit says of the whole delivery, from what it kept of each tile."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from terrasigma.io.las import Tile
-from terrasigma.lidar.auditing.findings import Found
-from terrasigma.lidar.auditing.folder import INDEX, AuditedTile, add_guide, file_sha256
+from terrasigma.lidar.auditing.delivery import Delivery
+from terrasigma.lidar.auditing.details import Details
+from terrasigma.lidar.auditing.findings import Found, Suspects, find, unsettled
+from terrasigma.lidar.auditing.folder import AuditedTile
+from terrasigma.lidar.auditing.guide import Guide
 from terrasigma.lidar.auditing.labels import left_aside
-from terrasigma.lidar.auditing.tile_audit import EXPECTED_ERRORS, POINTS, TileResult
-from terrasigma.lidar.schemes import N_CODES, Scheme
-from terrasigma.report.audit_facts import N_SECTIONS, CodeSummary, Excerpt, TileSummary
+from terrasigma.lidar.deliveries import parcels
+from terrasigma.lidar.deliveries.footprints import grown, within
+from terrasigma.lidar.deliveries.journal import Receipt
+from terrasigma.lidar.deliveries.layout import footprint
+from terrasigma.lidar.deliveries.members import Member, merged_notes
+from terrasigma.lidar.deliveries.run import Run
+from terrasigma.lidar.schemes import N_CODES
+from terrasigma.report.audit_facts import CodeSummary, TileSummary
 from terrasigma.report.familiarity import Familiarity
-from terrasigma.report.finding import Finding
 
-
-@dataclass(frozen=True)
-class _Entry:
-    audited: AuditedTile
-    summary: TileSummary
+_GROUPED_POINTS = 32_000_000
+"""The suspects among so many points are grouped at once."""
 
 
 class Summary:
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme, self._totals = scheme, np.zeros((4, N_CODES))
-        self._entries: dict[str, _Entry] = {}
-        self._found: list[Found] = []
-        self._drawn: list[tuple[Finding, Excerpt]] = []
-        self._tiles_with_note: dict[str, list[str]] = defaultdict(list)
+    def __init__(self, run: Run, receipts: Mapping[str, Receipt], delivery: Delivery) -> None:
+        self._run, self._receipts, self._delivery = run, receipts, delivery
+        self._totals = np.zeros((N_CODES, 4))
+        """By code: points, those assessed, their expected errors, and those in findings."""
         self.familiarity = Familiarity()
+        for receipt in receipts.values():
+            self.familiarity += Familiarity(**receipt.facts["familiarity"])
+            for code, *sums in receipt.facts["totals"]:
+                self._totals[int(code), :3] += sums
+        found = [pair for frame in run.tiles.layout.frames for pair in self._find(frame)]
+        found.sort(key=lambda pair: (-pair[0].harm, pair[0].tile, pair[1][pair[0].tile][0]))
+        self.found = [(replace(f, rank=rank), rows) for rank, (f, rows) in enumerate(found, 1)]
 
-    def add(self, tile: Tile, copy: Path, result: TileResult) -> None:
-        name, sha256, points = copy.name, file_sha256(tile.path), tile.point_count
-        source, errors = str(tile.path.absolute()), float(result.totals[EXPECTED_ERRORS].sum())
-        self._entries[name] = _Entry(
-            AuditedTile(name, source, sha256, file_sha256(copy), points, result.bounds),
-            TileSummary(name, sha256, points, errors, len(result.found), result.bounds),
-        )
-        add_guide(copy.with_name(INDEX), name, result.guide)
-        self._totals += result.totals
-        self._found += result.found
-        self._drawn += zip((f for f, _ in result.found), result.excerpts, strict=False)
-        self._drawn = sorted(self._drawn, key=lambda pair: _worst_first(pair[0]))[:N_SECTIONS]
-        self.familiarity += result.familiarity
-        for note in result.notes:
-            self._tiles_with_note[note].append(name)
-
-    @property
-    def least_drawn(self) -> float:
-        """The harm that a finding needs, to be among those that the page draws."""
-        return self._drawn[-1][0].harm if len(self._drawn) == N_SECTIONS else 0
-
-    def ranked(self) -> list[Found]:
-        found = sorted(self._found, key=lambda pair: _worst_first(pair[0]))
-        return [(replace(f, rank=rank), rows) for rank, (f, rows) in enumerate(found, 1)]
-
-    def excerpts(self) -> list[Excerpt]:
-        return [excerpt for _, excerpt in self._drawn]
-
-    def audited_tiles(self) -> list[AuditedTile]:
-        return [self._entries[name].audited for name in sorted(self._entries)]
+    def audited_tiles(self) -> Iterator[tuple[AuditedTile, Guide, bytes]]:
+        for name, m in self._run.tiles.members.items():
+            receipt, details = self._receipts[name], Details.load(self._run.journal, name)
+            files = name, str(m.location), receipt.source_sha256, receipt.sha256
+            place = receipt.facts["bounds"], m.frame, m.inherited_units, m.units.zone
+            yield AuditedTile(*files, m.n_points, *place), details.guide, details.buffer
 
     def tiles(self) -> tuple[TileSummary, ...]:
-        return tuple(self._entries[name].summary for name in sorted(self._entries))
+        counts, summaries = Counter(finding.tile for finding, _ in self.found), []
+        for name, member in self._run.tiles.members.items():
+            receipt = self._receipts[name]
+            _, points, assessed, errors = np.reshape(receipt.facts["totals"], (-1, 4)).sum(axis=0)
+            own = name, receipt.source_sha256, int(points), float(errors), counts[name]
+            more = int(assessed), member.n_points - int(points), member.frame
+            summaries.append(TileSummary(*own, tuple(receipt.facts["bounds"]), *more))
+        return tuple(summaries)
 
     def codes(self) -> tuple[CodeSummary, ...]:
         names = self._names()
@@ -72,29 +63,41 @@ class Summary:
             CodeSummary(
                 code, names.get(code, "undefined"), int(n), int(assessed), errors, int(found)
             )
-            for code, (n, assessed, errors, found) in enumerate(self._totals.T.tolist())
+            for code, (n, assessed, errors, found) in enumerate(self._totals.tolist())
             if n
         )
 
     def undefined_codes(self) -> tuple[int, ...]:
-        return tuple(sorted({*np.flatnonzero(self._totals[POINTS]).tolist()} - {*self._names()}))
+        return tuple(sorted({*np.flatnonzero(self._totals[:, 0]).tolist()} - {*self._names()}))
 
-    def notes(self) -> tuple[str, ...]:
-        def where(names: list[str]) -> str:
-            if len(names) == len(self._entries):
-                return ""
-            return (
-                f"{names[0]}: " if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more: "
-            )
+    def notes(self) -> list[str]:
+        return merged_notes({name: r.facts["notes"] for name, r in self._receipts.items()})
 
-        return tuple(where(names) + note for note, names in self._tiles_with_note.items())
+    def _find(self, frame: Sequence[Member]) -> Iterator[Found]:
+        """A part at a time. Suspects that may join those of a later part wait for it."""
+        run, conventions = self._run, self._delivery.conventions
+        numbers = {member.name: k for k, member in enumerate(frame)}
+        later, waiting = set(numbers), list[Suspects]()
+        for part in parcels.split(frame, _GROUPED_POINTS):
+            later -= {member.name for member in part}
+            for member in part:
+                waiting.append(Details.load(run.journal, member.name).suspects)
+                waiting[-1] = replace(waiting[-1], tiles=waiting[-1].tiles + numbers[member.name])
+            suspects = Suspects.joined(waiting)
+            holders = [frame[k] for k in np.unique(suspects.tiles).tolist()] if later else []
+            beside = {n.name: n for m in holders for n in run.tiles.layout.neighbours(m, 1)}
+            ahead = [grown(footprint(beside[name]), 1) for name in beside.keys() & later]
+            at_edge = within(suspects.xyz, np.vstack([np.empty((0, 4), np.int64), *ahead]), 0)
+            is_open = unsettled(suspects, at_edge, conventions)
+            waiting = [suspects[is_open]]
+            found, codes = find(suspects[~is_open], frame, conventions, self._delivery.required)
+            self._totals[:, 3] += np.bincount(codes, minlength=N_CODES)
+            run.tiles.progress("Grouping findings", len(frame) - len(later), len(frame))
+            yield from found
 
     def _names(self) -> dict[int, str]:
-        names = {code: str(label) for code, label in self._scheme.partial.items()}
-        for point_class in self._scheme.classes:
+        scheme = self._delivery.labels.scheme
+        names = {code: str(label) for code, label in scheme.partial.items()}
+        for point_class in scheme.classes:
             names |= point_class.code_names()
-        return names | left_aside(self._scheme)
-
-
-def _worst_first(finding: Finding) -> tuple[float, str]:
-    return -finding.harm, finding.tile
+        return names | left_aside(scheme)

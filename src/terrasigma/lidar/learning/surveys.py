@@ -1,7 +1,7 @@
 """Labelled points in the block engine, with some blocks held out for calibration."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from terrasigma.compiled.workers import SERIAL
 from terrasigma.geometry.ticks import TICK
 from terrasigma.io.scratch import Column
-from terrasigma.lidar import heights
+from terrasigma.lidar import copies, heights
 from terrasigma.lidar.blocks import Block, BlockGrid, point_column
+from terrasigma.lidar.deliveries.footprints import NOWHERE, extent_of, hull
 from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured
 
@@ -89,16 +90,35 @@ class SurveySet(ExitStack):
         self.square_side = _SQUARE_SIDES[0]
 
     def add(self, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None) -> None:
-        survey = Survey(scheme, BlockGrid(self._points), weight)
-        for chunk in chunks:
-            usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
-            stored = survey.grid.add(chunk.xyz, chunk.tags, usable)
-            marks = chunk.marks if isinstance(chunk, Marked) else np.uint16(0)
-            self.labels.append((chunk.codes + marks)[survey.grid.places(stored)])
-            labelled = np.flatnonzero(usable & ~np.isin(chunk.codes, [*scheme.unlabelled]))
-            self._labelled_places.append(chunk.xyz[labelled[:: 1 + len(labelled) // 1000], :2])
-        if survey.grid.n_points:
-            self.surveys.append(survey)
+        with self.adding(scheme, weight) as add_tile:
+            add_tile(chunks)
+
+    @contextmanager
+    def adding(
+        self, scheme: Scheme, weight: float | None = None
+    ) -> Iterator[Callable[[Iterable[Measured]], None]]:
+        """Yield a function that adds a tile to a new survey: all of it, or none if it raises."""
+        grid, tiles, extents = BlockGrid(self._points), [], []
+
+        def add_tile(chunks: Iterable[Measured]) -> None:
+            own, boxes, places = [], [NOWHERE], []
+            for chunk in chunks:
+                usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
+                own.append(grid.add(chunk.xyz, chunk.tags, usable))
+                marks = chunk.marks if isinstance(chunk, Marked) else np.uint16(0)
+                self.labels.append((chunk.codes + marks)[grid.places(own[-1])])
+                boxes.append(extent_of(chunk.xyz, usable))
+                labelled = np.flatnonzero(usable & ~np.isin(chunk.codes, [*scheme.unlabelled]))
+                places.append(chunk.xyz[labelled[:: 1 + len(labelled) // 1000], :2])
+            tiles.append(own)
+            extents.append(hull(np.array(boxes)))
+            self._labelled_places += places
+
+        yield add_tile
+        grid.chunks = [chunk for own in tiles for chunk in own]
+        copies.set_aside(grid, tiles, np.array(extents), [self.labels])
+        if grid.n_points:
+            self.surveys.append(Survey(scheme, grid, weight))
 
     def add_for_training(self, scheme: Scheme, chunks: Iterable[Measured], weight: float) -> None:
         """After `split`, add a survey of which nothing is held out."""

@@ -1,0 +1,172 @@
+"""A folder of outputs: which are ours, which are finished, and how new ones take their place."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from terrasigma.errors import InputError, OutputError
+from terrasigma.io.las import file_sha256
+from terrasigma.io.locations import Location, identity, stamp
+from terrasigma.io.outputs import (
+    check_replaceable,
+    make_folder,
+    remove_leftovers,
+    whole_file,
+    writing,
+)
+from terrasigma.lidar.deliveries.bench import Bench
+from terrasigma.lidar.deliveries.journal import Journal, Receipt, digest
+from terrasigma.lidar.deliveries.members import Member, SetbackError
+from terrasigma.lidar.deliveries.tile_set import TileSet
+
+
+@dataclass(frozen=True)
+class Places:
+    journal: Journal
+    relative: Callable[[str], str]
+
+    def output(self, name: str) -> Location:
+        return self.journal.outputs / self.relative(name)
+
+    def held(self, name: str) -> Location:
+        return self.journal.folder / "held" / self.output(name).name
+
+
+@dataclass(frozen=True)
+class _Standing:
+    source_sha256: str
+    receipt: Receipt | None
+    exists: bool
+    sha256: str | None
+    """Of the output, if it is ours."""
+    is_held: bool
+    """Whether the receipt is for a file that is yet to replace the output."""
+
+
+class OutputFolder(ExitStack):
+    """`relative` gives the place in it for a tile's name. If it is to `hold` new outputs, the
+    earlier ones stay in use until `release`."""
+
+    def __init__(
+        self,
+        tiles: TileSet,
+        journal: Journal,
+        relative: Callable[[str], str] = str,
+        hold: bool = False,
+    ) -> None:
+        super().__init__()
+        self._tiles, self.journal, self._hold = tiles, journal, hold
+        self._places = Places(journal, relative)
+        self._standings: dict[str, _Standing] = {}
+        self._summaries: dict[str, str] = {}
+        self._marks = [digest(name)[:8] for name in tiles.paths]
+
+    def claim(
+        self, other_inputs: Iterable[Location], summaries: Sequence[str], overwrite: bool
+    ) -> None:
+        """Refuse to replace anything but our own outputs for the same files, unless told to.
+
+        `summaries` name the files that speak of the whole delivery.
+        """
+        tiles, journal, places = self._tiles, self.journal, self._places
+        inputs = set(map(identity, [*tiles.paths.values(), *other_inputs]))
+        for name in summaries:
+            if (output := journal.outputs / name).exists():
+                receipt = journal.receipt(name)
+                is_same = receipt and not set(receipt.facts["tiles"]).isdisjoint(self._marks)
+                self._summaries[name] = ours = _our_sha256(output, receipt) or ""
+                check_replaceable(output, inputs, overwrite or bool(is_same and ours))
+        tiles.gather(partial(_standings, places), self._standings, "Comparing")
+        for name, member in tiles.members.items():
+            if (standing := self._standings[name]).exists:
+                check_replaceable(places.output(name), inputs, overwrite or bool(standing.receipt))
+                if standing.receipt and not overwrite:
+                    _check_ours(places.output(name), member, standing, standing.receipt)
+        if not journal.is_begun():
+            self.callback(journal.remove_if_unused)
+        journal.begin()
+        make_folder(home := self.target("any").parent)
+        remove_leftovers(journal.outputs, summaries)
+        if home != journal.outputs:
+            remove_leftovers(home, (places.output(name).name for name in tiles.paths))
+
+    def source_sha256(self, name: str) -> str:
+        return self._standings[name].source_sha256
+
+    def finished(self, name: str, key: str) -> Receipt | None:
+        own = self._standings[name]
+        if (receipt := own.receipt) and receipt.stamp and receipt.key == key:
+            return receipt if own.is_held or own.sha256 == receipt.sha256 else None
+        return None
+
+    def target(self, name: str) -> Location:
+        return self._places.held(name) if self._hold else self._places.output(name)
+
+    def draft(self, member: Member, key: str) -> Receipt:
+        own = self._standings[member.name]
+        return Receipt(key, str(member.location), own.source_sha256, member.stamp, own.sha256 or "")
+
+    def record(self, name: str, receipt: Receipt) -> None:
+        own = replace(self._standings[name], receipt=receipt, is_held=self._hold)
+        self._standings[name] = own if self._hold else replace(own, sha256=receipt.sha256)
+
+    def release(self) -> None:
+        for name in self._tiles.members:
+            if (own := self._standings[name]).is_held and own.receipt:
+                make_folder((output := self._places.output(name)).parent)
+                with writing(output):
+                    self._places.held(name).replace(output)  # type: ignore[arg-type]
+                    self.journal.sign(name, replace(own.receipt, stamp=stamp(output)))
+
+    def summary_file(self, name: str) -> AbstractContextManager[Path]:
+        """As `whole_file`."""
+
+        def sign(partial: Path) -> None:
+            earlier, facts = self._summaries.get(name, ""), {"tiles": self._marks}
+            receipt = Receipt("", replaces=earlier, sha256=file_sha256(partial), facts=facts)
+            self.journal.sign(name, receipt)
+
+        return whole_file(self.journal.outputs / name, sign)
+
+
+def _standings(places: Places, bench: Bench, members: Sequence[Member]) -> dict[str, _Standing]:
+    def standing(member: Member) -> _Standing:
+        receipt, output = places.journal.receipt(member.name), places.output(member.name)
+        is_known = receipt and receipt.source_stamp == member.stamp
+        try:
+            source = receipt.source_sha256 if receipt and is_known else file_sha256(member.location)
+        except InputError as error:
+            raise SetbackError({member.name: str(error)}) from error
+        sha256 = _our_sha256(output, receipt)
+        is_held = bool(receipt and _our_sha256(places.held(member.name), receipt) == receipt.sha256)
+        is_whole = receipt and receipt.stamp and sha256 == receipt.sha256 and not is_held
+        if receipt and is_whole and source == receipt.source_sha256:
+            # Files that were only touched or moved are not hashed a second time.
+            now = replace(
+                receipt, source=str(member.location), source_stamp=member.stamp, stamp=stamp(output)
+            )
+            if now != receipt:
+                places.journal.sign(member.name, receipt := now)
+        return _Standing(source, receipt, output.exists(), sha256, is_held)
+
+    return dict(zip((m.name for m in members), bench.workers.map(standing, members), strict=True))
+
+
+def _our_sha256(output: Location, receipt: Receipt | None) -> str | None:
+    """The hash of an output that exists, and is still as we wrote it."""
+    if not receipt or not output.is_file():
+        return None
+    found = receipt.sha256 if stamp(output) == receipt.stamp else file_sha256(output)
+    return found if found in (receipt.sha256, receipt.replaces) else None
+
+
+def _check_ours(output: Location, member: Member, standing: _Standing, receipt: Receipt) -> None:
+    if not standing.sha256:
+        finding = "has been changed since it was written"
+    elif str(member.location) != receipt.source and standing.source_sha256 != receipt.source_sha256:
+        finding = f"was made from another file, {receipt.source}"
+    else:
+        return
+    raise OutputError(f"{output} {finding}; move it away, or pass --overwrite to replace it")

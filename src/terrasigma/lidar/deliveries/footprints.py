@@ -1,0 +1,77 @@
+"""Where tiles lie, as boxes: rows of the lowest x and y, then the highest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.compiled import kernel
+from terrasigma.lidar import features, heights
+from terrasigma.lidar.blocks import CELL_METRES
+
+Boxes = NDArray[np.int64]
+"""In the engine's cells, counted from the world's origin. Both ends are included."""
+
+REACH_CELLS = (features.HALO_METRES + heights.HALO_METRES) // CELL_METRES
+"""A height depends on the classes around it, and those on what is around them."""
+NOWHERE = np.array([np.inf, np.inf, -np.inf, -np.inf])
+
+
+def in_cells(metres: NDArray[np.float64]) -> Boxes:
+    return (metres // CELL_METRES).astype(np.int64)
+
+
+def grown(boxes: NDArray, margin: float) -> NDArray:
+    return boxes + np.array([-margin, -margin, margin, margin])
+
+
+def meet(boxes: NDArray, box: NDArray) -> NDArray[np.bool_]:
+    return ((boxes[:, :2] <= box[2:]) & (boxes[:, 2:] >= box[:2])).all(axis=1)
+
+
+def hull(boxes: NDArray) -> NDArray:
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
+class BoxIndex:
+    """Finds owners by any of their boxes. It is quick while no box is much wider than the rest."""
+
+    def __init__(self, owned: Sequence[NDArray]) -> None:
+        boxes = np.concatenate([np.empty((0, 4), np.int64), *owned])
+        order = boxes[:, 0].argsort()
+        self._owners = np.repeat(np.arange(len(owned)), list(map(len, owned)))[order]
+        self._boxes, self._wests = boxes[order], boxes[order, 0]
+        self._widest = (boxes[:, 2] - boxes[:, 0]).max(initial=0)
+
+    def meeting(self, boxes: NDArray) -> list[int]:
+        """Rising, and each once."""
+        found: set[int] = set()
+        for box in boxes:
+            first = self._wests.searchsorted(box[0] - self._widest)
+            near = slice(first, self._wests.searchsorted(box[2], "right"))
+            found.update(self._owners[near][meet(self._boxes[near], box)].tolist())
+        return sorted(found)
+
+
+@kernel
+def extent_of(xyz: NDArray[np.float64], usable: NDArray[np.bool_]) -> NDArray[np.float64]:
+    west, south, east, north = NOWHERE
+    for i in range(len(xyz)):
+        if usable[i]:
+            west, east = min(west, xyz[i, 0]), max(east, xyz[i, 0])
+            south, north = min(south, xyz[i, 1]), max(north, xyz[i, 1])
+    return np.array([west, south, east, north])
+
+
+@kernel
+def within(xyz: NDArray[np.float64], boxes: Boxes, slack: float) -> NDArray[np.bool_]:
+    """`slack` is in metres."""
+    inside, last = np.zeros(len(xyz), np.bool_), 0
+    lows, highs = boxes[:, :2] * CELL_METRES - slack, (boxes[:, 2:] + 1) * CELL_METRES + slack
+    for i in range(len(xyz)):
+        for step in range(len(boxes)):
+            k = (last + step) % len(boxes)
+            if lows[k, 0] <= xyz[i, 0] < highs[k, 0] and lows[k, 1] <= xyz[i, 1] < highs[k, 1]:
+                inside[i], last = True, k
+                break
+    return inside

@@ -1,0 +1,156 @@
+"""The CRSs of a delivery, and one way to measure all the tiles that share one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyproj
+
+from terrasigma.errors import InputError
+from terrasigma.io.crs import METRE, Declared, declared_crs, horizontal_part, unit_named
+from terrasigma.io.units import resolve_units
+from terrasigma.lidar.deliveries.footprints import grown, hull, meet
+from terrasigma.lidar.deliveries.members import Member, Source, placed
+from terrasigma.report.delivery_facts import CRS, Problem
+
+_FALSE_EASTING = 500_000
+# This far from its meridian, a UTM zone stretches lengths by 1%.
+_WIDEST_ZONE_METRES = 900_000
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Tiles that declare the same."""
+
+    declared: Declared
+    sources: list[Source]
+
+    @property
+    def label(self) -> str:
+        crs, unit = self.declared.crs, self.declared.horizontal
+        if not crs:
+            return f"an unnamed CRS in {unit.name}" if unit else "no CRS"
+        code = crs.to_epsg() or horizontal_part(crs).to_epsg()
+        return crs.name + (f" (EPSG:{code})" if code else "")
+
+
+def systems_of(sources: Sequence[Source]) -> list[System]:
+    """The commonest first; but that of tiles with no CRS last."""
+    # By their text first, since comparing two systems is slow.
+    by_text: dict[object, System] = {}
+    for source in sources:
+        declared = declared_crs(source.tile)
+        text = declared.crs and declared.crs.srs, declared.horizontal
+        by_text.setdefault(text, System(declared, [])).sources.append(source)
+    systems: list[System] = []
+    for system in by_text.values():
+        alike = (s for s in systems if _alike(s.declared, system.declared, with_heights=True))
+        if twin := next(alike, None):
+            twin.sources.extend(system.sources)
+        else:
+            systems.append(system)
+    return sorted(systems, key=lambda s: (not s.declared.horizontal, -len(s.sources)))
+
+
+def mixture_note(systems: Sequence[System]) -> str | None:
+    if len(systems) < 2:
+        return None
+    named = [
+        f"{s.label} in {s.sources[0].tile.path.name}"
+        + (f" and {len(s.sources) - 1:,} more" if s.sources[1:] else "")
+        for s in systems[:_MOST_NAMED]
+    ]
+    return f"the tiles have {len(systems)} different CRSs, and none is reprojected: " + "; ".join(
+        named + ["and others"] * (len(systems) > _MOST_NAMED)
+    )
+
+
+def crs_problems(systems: Sequence[System]) -> Iterator[Problem]:
+    labels = [system.label for system in systems] if systems[1:] else ["no CRS"]
+    for system, label in zip(systems, labels, strict=False):
+        others = f", where most have {labels[0]}" if system is not systems[0] else ""
+        if others or not system.declared.horizontal:
+            for name in (source.tile.path.name for source in system.sources):
+                yield Problem(CRS, name, f"{name} has {label}{others}")
+
+
+def measured_alike(
+    systems: Sequence[System], units: str | None, failures: dict[str, str]
+) -> list[list[Member]]:
+    """Groups whose metres fit together. A tile whose units are in doubt is added to `failures`."""
+    groups: dict[tuple[int, str | None], list[Member]] = defaultdict(list)
+    flats = [
+        next(k for k, s in enumerate(systems) if _alike(s.declared, system.declared, False))
+        for system in systems
+    ]
+    for flat in dict.fromkeys(flats):
+        own = [
+            s for system, k in zip(systems, flats, strict=True) if k == flat for s in system.sources
+        ]
+        adopted = _adopted(systems[0], systems[-1]) if systems[1:] else []
+        own = own + adopted if flat == 0 else [s for s in own if s not in set(adopted)]
+        inherited = None if units else _as_option(systems[0].declared)
+        for member in _resolved(own, units, dict.fromkeys(adopted, inherited), failures):
+            groups[flat, member.units.zone].append(member)
+    return list(groups.values())
+
+
+def _alike(a: Declared, b: Declared, with_heights: bool) -> bool:
+    if a.horizontal != b.horizontal or not (a.crs and b.crs):
+        return a.horizontal == b.horizontal and a.crs is b.crs
+    if with_heights and _height_system(a.crs) != _height_system(b.crs):
+        return False
+    x, y = horizontal_part(a.crs).to_2d(), horizontal_part(b.crs).to_2d()
+    return x.equals(y, ignore_axis_order=True) or (x.to_epsg() or -1) == y.to_epsg()
+
+
+def _height_system(crs: pyproj.CRS) -> object:
+    return [part.to_epsg() or part.name for part in crs.sub_crs_list[1:]]
+
+
+def _as_option(declared: Declared) -> str | None:
+    named = [unit for unit in (declared.horizontal, declared.vertical) if unit]
+    return None if {*named} <= {METRE} else ",".join(unit.name for unit in named)
+
+
+def _boxes(sources: Sequence[Source]) -> np.ndarray:
+    return np.array([[*s.tile.mins[:2], *s.tile.maxs[:2]] for s in sources])
+
+
+def _adopted(commonest: System, last: System) -> list[Source]:
+    """Tiles that lost their CRS, and lie among those of the commonest."""
+    usual = commonest.declared
+    units = [unit for unit in (usual.horizontal, usual.vertical) if unit]
+    if last.declared.horizontal or usual.is_mercator or not all(unit_named(u.name) for u in units):
+        return []
+    boxes = _boxes([s for s in commonest.sources if s.tile.point_count] or commonest.sources)
+    size = np.median(boxes[:, 2:] - boxes[:, :2])
+    near = meet(_boxes(last.sources), grown(hull(boxes), float(size)))
+    return [source for source, is_near in zip(last.sources, near, strict=True) if is_near]
+
+
+def _resolved(
+    sources: Sequence[Source],
+    units: str | None,
+    inherited: dict[Source, str | None],
+    failures: dict[str, str],
+) -> Iterator[Member]:
+    """Tiles that are projected for measuring take the zone of their middle one, if it is near."""
+    if not sources:
+        return
+    centres = _boxes(sources).reshape(-1, 2, 2).mean(axis=1)
+    filled = [k for k in centres[:, 0].argsort(kind="stable") if sources[k].tile.point_count]
+    middle, zones = sources[filled[len(filled) // 2] if filled else 0], [None] * len(sources)
+    with suppress(InputError):
+        usual = resolve_units(middle.tile, inherited.get(middle) or units)
+        aside = np.abs(usual.from_file(centres)[:, 0] - _FALSE_EASTING)
+        zones = [usual.zone if near else None for near in aside < _WIDEST_ZONE_METRES]  # type: ignore[misc]
+    for source, zone in zip(sources, zones, strict=True):
+        try:
+            option = inherited.get(source)
+            yield placed(source, resolve_units(source.tile, option or units, zone), option)
+        except InputError as error:
+            failures[source.name] = str(error)
