@@ -180,7 +180,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(tiles, tmp_path, out, command, w
     assert any(name.endswith(".partial") for name in left)
 
     resumed = command(tiles.folder, out)
-    assert resumed.skipped == 7
+    assert resumed.skipped == 7 + (when == "after")
     assert resumed.tiles == fresh.tiles
     found = contents(out)
     assert found.keys() == expected.keys()

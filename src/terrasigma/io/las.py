@@ -253,23 +253,24 @@ def read_together(tiles: Sequence[Tile], *, brief: bool = False) -> list[Points]
     An InputError may not name the tile that caused it.
     """
     parts: list[list[np.ndarray]] = [[] for _ in tiles]
-    waiting: dict[bytes, dict[int, list[laz.Chunk]]] = defaultdict(dict)
+    # By LASzip record: those of each tile's chunks that are counted, and those that are not.
+    waiting: dict[bytes, tuple[list[tuple[int, laz.Chunk]], ...]] = defaultdict(lambda: ([], []))
     for k, tile in enumerate(tiles):
         packed = tile._laz
         if not (packed and packed.is_chunked and tile.point_count):
             parts[k] = [points.records for points in tile.chunks(max(tile.point_count, 1))]
             continue
         with tile.reading() as file:
-            if whole := range(len(packed.rows) - 2 + packed.is_counted):
-                waiting[packed.record][k] = packed.chunks(file, whole)
-            if not packed.is_counted:
-                parts[k] = [packed.last_chunk(file)]
-    for record, chunks in waiting.items():
-        with input_errors(tiles[min(chunks)].path):
-            records = laz.decode(record, [c for own in chunks.values() for c in own], brief)
-        stops = np.cumsum([sum(count for count, _ in own) for own in chunks.values()])
-        for k, own in zip(chunks, np.split(records, stops[:-1]), strict=True):
-            parts[k].insert(0, own)
+            *whole, last = packed.chunks(file, range(len(packed.rows) - 1))
+        waiting[packed.record][0].extend((k, chunk) for chunk in whole)
+        waiting[packed.record][not packed.is_counted].append((k, last))
+    for record, (counted, uncounted) in waiting.items():
+        with input_errors(tiles[0].path):
+            stops = np.cumsum([count for _, (count, _) in counted], dtype=int)
+            decoded = np.split(laz.decode(record, [c for _, c in counted], brief), stops)[:-1]
+            decoded += laz.decode_last(record, [chunk for _, chunk in uncounted])
+        for (k, _), records in zip(counted + uncounted, decoded, strict=True):
+            parts[k].append(records)
     return [
         tile.points(own[0] if len(own) == 1 else np.concatenate(own or [np.empty(0, np.uint8)]))
         for tile, own in zip(tiles, parts, strict=True)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import lazrs
 import numpy as np
 
+from terrasigma.compiled.workers import available_cores
 from terrasigma.errors import InputError
 from terrasigma.io.las_header import STANDARD_LENGTHS, damaged, wrong_count
 from terrasigma.io.locations import Location
@@ -20,6 +21,7 @@ _WAVEPACKET13, _BYTE14 = 9, 14
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 _NEWEST_ITEM_VERSION = 3
 _BATCH = 50_000
+_UNWRITTEN = 0xA5
 _BRIEF = (
     lazrs.SELECTIVE_DECOMPRESS_Z
     | lazrs.SELECTIVE_DECOMPRESS_INTENSITY
@@ -98,27 +100,53 @@ class LazPoints:
             found.append((int(self.rows[k + 1] - self.rows[k]), data))
         return found
 
-    def last_chunk(self, file: BinaryIO) -> np.ndarray:
-        """The records of a chunk that stores no count, if they are as many as promised."""
-        [(count, data)] = self.chunks(file, [len(self.rows) - 2])
-        decoder = lazrs.LasZipDecompressor(io.BytesIO(data), record := _unchunked(self.record))
-        records = np.empty((count, lazrs.LazVlr(record).item_size()), np.uint8)
-        decoder.decompress_many(records.reshape(-1))
-        if not _is_used_up(decoder):
-            raise CodecError("bytes are left after the last point")
-        return records
-
 
 def decode(record: bytes, chunks: Sequence[Chunk], brief: bool) -> np.ndarray:
     """In parallel. The chunks may come from several files, if their `record` is the same."""
+    records = _room(record, chunks)
+    _decode_into(records, record, chunks, brief)
+    return records
+
+
+def decode_last(record: bytes, chunks: Sequence[Chunk]) -> Iterator[np.ndarray]:
+    """The records of chunks that store no count, if they are as many as promised.
+
+    The decoder that can show its bytes to be used up takes one core. The parallel one is asked for
+    too many points instead, and must fail at the first of those.
+    """
+    # The first failure keeps further chunks from starting, so each core gets one.
+    step = available_cores()
+    for first in range(0, len(chunks), step):
+        longer = [(count + 2, data) for count, data in chunks[first : first + step]]
+        (records := _room(record, longer)).fill(_UNWRITTEN)
+        with suppress(CodecError), codec_errors():
+            _decode_into(records, record, longer, brief=False)
+        parts = np.split(records, np.cumsum([count for count, _ in longer[:-1]], dtype=int))
+        for own, (_, data) in zip(parts, longer, strict=True):
+            promised, partly, beyond = own[-3:] == _UNWRITTEN
+            is_proven = not promised[-1] and partly[-1] and beyond.all()
+            yield own[:-2] if is_proven else _decode_exactly(record, len(own) - 2, data)
+
+
+def _decode_exactly(record: bytes, count: int, data: bytes) -> np.ndarray:
+    decoder = lazrs.LasZipDecompressor(io.BytesIO(data), _unchunked(record))
+    decoder.decompress_many((records := _room(record, [(count, data)])).reshape(-1))
+    if not _is_used_up(decoder):
+        raise CodecError("bytes are left after the last point")
+    return records
+
+
+def _room(record: bytes, chunks: Sequence[Chunk]) -> np.ndarray:
+    n_points = sum(count for count, _ in chunks)
+    return np.empty((n_points, lazrs.LazVlr(record).item_size()), np.uint8)
+
+
+def _decode_into(records: np.ndarray, record: bytes, chunks: Sequence[Chunk], brief: bool) -> None:
     table = [(count, len(data)) for count, data in chunks]
-    length = lazrs.LazVlr(record).item_size()
-    records = np.empty((sum(count for count, _ in table), length), np.uint8)
     data = b"".join(data for _, data in chunks)
     lazrs.decompress_points_with_chunk_table(
         data, record, records.reshape(-1), table, _selection(brief)
     )
-    return records
 
 
 def _selection(brief: bool) -> lazrs.DecompressionSelection:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,7 @@ class Audited(ExitStack):
         familiarity = self.sightings.familiarity(self.staged.chunks[member.name])
 
         def facts() -> dict[str, Any]:
+            tally.details().save(order.journal, member.name)
             notes = [*tile.notes, *member.units.notes, *writer.notes]
             return tally.facts() | {"familiarity": vars(familiarity), "notes": notes}
 
@@ -127,16 +128,16 @@ class Audited(ExitStack):
             writer.write(results.points, results.rows.codes, results.rows.fields)
             tally.add(results)
 
-        with order.signing(member.name, facts) as sign:
-            with ExitStack() as stack:
-                if self._job.findings_only:
-                    opened: Any = write_scores(tile, stack.enter_context(whole_file(output, sign)))
-                else:
-                    copy = partial(rewrite_tile, before_rename=sign, compressor=compressor)
-                    opened = copy(tile, output, FIELDS)
-                writer = stack.enter_context(opened)
-                yield add
-            tally.details().save(order.journal, member.name)
+        with ExitStack() as stack:
+            sign = order.signer(member.name, facts)
+            if self._job.findings_only:
+                opened: Any = write_scores(tile, stack.enter_context(whole_file(output, sign)))
+            else:
+                opened = rewrite_tile(
+                    tile, output, FIELDS, before_rename=sign, compressor=compressor
+                )
+            writer = stack.enter_context(opened)
+            yield add
 
 
 class _Tally:

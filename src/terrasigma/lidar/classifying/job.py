@@ -121,9 +121,7 @@ def _sink(
     classified: Classified, order: Order, member: Member, compressor: Compressor
 ) -> Iterator[Callable[[Results[Labels]], None]]:
     what = member.tile, order.outputs[member.name], classified.labelling.fields, SET_FIELDS
-    with (
-        order.signing(member.name, lambda: tally.facts()) as before_rename,
-        rewrite_tile(*what, before_rename=before_rename, compressor=compressor) as writer,
-    ):
+    sign = order.signer(member.name, lambda: tally.facts())
+    with rewrite_tile(*what, before_rename=sign, compressor=compressor) as writer:
         tally = Tally(classified, member, writer)
         yield tally.add

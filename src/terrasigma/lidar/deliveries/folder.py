@@ -8,7 +8,7 @@ from pathlib import Path
 
 from terrasigma.errors import InputError, OutputError
 from terrasigma.io.las import file_sha256
-from terrasigma.io.locations import Location, identity, stamp
+from terrasigma.io.locations import Location, identity
 from terrasigma.io.outputs import (
     check_replaceable,
     make_folder,
@@ -17,7 +17,7 @@ from terrasigma.io.outputs import (
     writing,
 )
 from terrasigma.lidar.deliveries.bench import Bench
-from terrasigma.lidar.deliveries.journal import Journal, Receipt, digest
+from terrasigma.lidar.deliveries.journal import Journal, Receipt, digest, output_stamp
 from terrasigma.lidar.deliveries.members import Member, SetbackError
 from terrasigma.lidar.deliveries.tile_set import TileSet
 
@@ -97,7 +97,7 @@ class OutputFolder(ExitStack):
 
     def finished(self, name: str, key: str) -> Receipt | None:
         own = self._standings[name]
-        if (receipt := own.receipt) and receipt.stamp and receipt.key == key:
+        if (receipt := own.receipt) and receipt.key == key:
             return receipt if own.is_held or own.sha256 == receipt.sha256 else None
         return None
 
@@ -114,11 +114,10 @@ class OutputFolder(ExitStack):
 
     def release(self) -> None:
         for name in self._tiles.members:
-            if (own := self._standings[name]).is_held and own.receipt:
+            if self._standings[name].is_held:
                 make_folder((output := self._places.output(name)).parent)
                 with writing(output):
                     self._places.held(name).replace(output)  # type: ignore[arg-type]
-                    self.journal.sign(name, replace(own.receipt, stamp=stamp(output)))
 
     def summary_file(self, name: str) -> AbstractContextManager[Path]:
         """As `whole_file`."""
@@ -141,11 +140,14 @@ def _standings(places: Places, bench: Bench, members: Sequence[Member]) -> dict[
             raise SetbackError({member.name: str(error)}) from error
         sha256 = _our_sha256(output, receipt)
         is_held = bool(receipt and _our_sha256(places.held(member.name), receipt) == receipt.sha256)
-        is_whole = receipt and receipt.stamp and sha256 == receipt.sha256 and not is_held
+        is_whole = receipt and sha256 == receipt.sha256 and not is_held
         if receipt and is_whole and source == receipt.source_sha256:
-            # Files that were only touched or moved are not hashed a second time.
+            # Files that were only touched, moved or uploaded are not hashed a second time.
             now = replace(
-                receipt, source=str(member.location), source_stamp=member.stamp, stamp=stamp(output)
+                receipt,
+                source=str(member.location),
+                source_stamp=member.stamp,
+                stamp=output_stamp(output),
             )
             if now != receipt:
                 places.journal.sign(member.name, receipt := now)
@@ -158,7 +160,7 @@ def _our_sha256(output: Location, receipt: Receipt | None) -> str | None:
     """The hash of an output that exists, and is still as we wrote it."""
     if not receipt or not output.is_file():
         return None
-    found = receipt.sha256 if stamp(output) == receipt.stamp else file_sha256(output)
+    found = receipt.sha256 if output_stamp(output) == receipt.stamp else file_sha256(output)
     return found if found in (receipt.sha256, receipt.replaces) else None
 
 

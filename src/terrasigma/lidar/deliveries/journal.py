@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from terrasigma.errors import OutputError
-from terrasigma.io.locations import Location
+from terrasigma.io.locations import Location, Remote, stamp
 from terrasigma.io.outputs import whole_file, writing
 
 _FOLDER, _README = ".terrasigma", "README.txt"
@@ -38,7 +37,6 @@ class Receipt:
     """The hash of our earlier output."""
     sha256: str = ""
     stamp: str = ""
-    """The output's. It is added last, so without it the tile is not finished."""
     facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -89,11 +87,11 @@ class Journal:
 
     def save_arrays(self, name: str, kind: str, arrays: Mapping[str, NDArray]) -> None:
         contiguous = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
-        self.save(name, kind, zlib.compress(safetensors.numpy.save(contiguous), 1))
+        self.save(name, kind, safetensors.numpy.save(contiguous))
 
     def load_arrays(self, name: str, kind: str) -> dict[str, NDArray] | None:
-        with suppress(zlib.error):
-            return safetensors.numpy.load(zlib.decompress(self.load(name, kind) or b""))
+        with suppress(safetensors.SafetensorError):
+            return safetensors.numpy.load(self.load(name, kind) or b"")
         return None
 
     def receipt(self, name: str) -> Receipt | None:
@@ -107,6 +105,14 @@ class Journal:
     def _write(self, file: str, data: bytes) -> None:
         with whole_file(self.folder / file) as partial:
             partial.write_bytes(data)
+
+
+def output_stamp(output: Location) -> str:
+    """Unlike `stamp`, it survives renaming, and so can be taken beforehand."""
+    if isinstance(output, Remote):
+        return stamp(output)
+    status = output.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def entry(name: str, kind: str) -> str:

@@ -1,16 +1,16 @@
 """A parcel to take through the engine, and the writing of its tiles."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from terrasigma.io.las import file_sha256
 from terrasigma.io.laz_writer import Compressor
-from terrasigma.io.locations import Location, stamp
-from terrasigma.io.outputs import BeforeRename, writing
-from terrasigma.lidar.deliveries.journal import Journal, Receipt
+from terrasigma.io.locations import Location
+from terrasigma.io.outputs import BeforeRename
+from terrasigma.lidar.deliveries.journal import Journal, Receipt, output_stamp
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.staging import Parcel, Results, Rows
 from terrasigma.progress import Progress
@@ -27,20 +27,19 @@ class Order:
     drafts: Mapping[str, Receipt]
     signed: dict[str, Receipt] = field(default_factory=dict)
 
-    @contextmanager
-    def signing(self, name: str, facts: Callable[[], dict[str, Any]]) -> Iterator[BeforeRename]:
-        """Around the writing of a tile's output, which must call what this yields."""
+    def signer(self, name: str, facts: Callable[[], dict[str, Any]]) -> BeforeRename:
+        """For the writer of a tile's output. `facts` may add its own records to the journal."""
 
-        def sign(receipt: Receipt) -> None:
-            self.journal.sign(name, receipt)
-            self.signed[name] = receipt
+        def sign(partial: Path) -> None:
+            draft = self.drafts[name]
+            if self.journal.receipt(name):
+                # The earlier receipt must not come to vouch for those records.
+                self.journal.sign(name, replace(draft, key=""))
+            marks = {"sha256": file_sha256(partial), "stamp": output_stamp(partial)}
+            self.signed[name] = replace(draft, facts=facts(), **marks)
+            self.journal.sign(name, self.signed[name])
 
-        def before_rename(partial: Path) -> None:
-            sign(replace(self.drafts[name], sha256=file_sha256(partial), facts=facts()))
-
-        yield before_rename
-        with writing(self.outputs[name]):
-            sign(replace(self.signed[name], stamp=stamp(self.outputs[name])))
+        return sign
 
 
 def write_tiles(
