@@ -1,5 +1,6 @@
 """Large tiles for timing, pieced together from squares of real surveys."""
 
+from collections import defaultdict
 from itertools import cycle, product
 from pathlib import Path
 
@@ -26,6 +27,8 @@ COPIED = [
     *("intensity", "return_number", "number_of_returns"),
     *("classification", "gps_time", "point_source_id"),
 ]
+# The most that point formats 0 to 5 hold.
+_NARROW = {"return_number": 7, "number_of_returns": 7, "classification": 31}
 
 
 def _squares(path: Path, density: int, random: np.random.Generator) -> list[dict]:
@@ -43,21 +46,33 @@ def _squares(path: Path, density: int, random: np.random.Generator) -> list[dict
     return squares
 
 
-def write_mosaic(data: Path, path: Path, density: int, n_points: int) -> None:
-    """A square LAS 1.4 tile, point format 6, of at least `n_points`."""
+def write_mosaic(
+    data: Path, path: Path, density: int, n_points: int, tile_metres: int = 0, point_format: int = 6
+) -> None:
+    """A square of at least `n_points`: one file, or a folder of tiles with the same points."""
     from pyproj import CRS
 
     random = np.random.default_rng(0)
     squares = [s for name in SOURCES[density] for s in _squares(data / name, density, random)]
     side = int(np.ceil((n_points / density) ** 0.5 / SQUARE))
-    header = laspy.LasHeader(version="1.4", point_format=6)
+    header = laspy.LasHeader(
+        version="1.4" if point_format > 5 else "1.2", point_format=point_format
+    )
     header.scales, header.offsets = [0.01] * 3, [500_000, 5_000_000, 0]
     header.add_crs(CRS.from_epsg(32631))
-    with laspy.open(path, "w", header=header) as writer:
-        for (row, column), square in zip(product(range(side), repeat=2), cycle(squares)):
-            points = laspy.ScaleAwarePointRecord.zeros(len(square["xyz"]), header=header)
-            xyz = square["xyz"] + header.offsets + [column * SQUARE, row * SQUARE, 0]
-            points.x, points.y, points.z = xyz.T
-            for name in square.keys() - {"xyz"}:
-                points[name] = square[name]
-            writer.write_points(points)
+    files = defaultdict(list)
+    for (row, column), square in zip(product(range(side), repeat=2), cycle(squares)):
+        place = [int(k * SQUARE // (tile_metres or 1)) for k in (column, row)]
+        file = path / "{:03}_{:03}.laz".format(*place) if tile_metres else path
+        files[file].append((row, column, square))
+    for file, placed in files.items():
+        file.parent.mkdir(exist_ok=True)
+        with laspy.open(file, "w", header=header) as writer:
+            for row, column, square in placed:
+                points = laspy.ScaleAwarePointRecord.zeros(len(square["xyz"]), header=header)
+                xyz = square["xyz"] + header.offsets + [column * SQUARE, row * SQUARE, 0]
+                points.x, points.y, points.z = xyz.T
+                for name in square.keys() - {"xyz"}:
+                    is_wide = point_format < 6 and name in _NARROW
+                    points[name] = square[name].clip(max=_NARROW[name]) if is_wide else square[name]
+                writer.write_points(points)

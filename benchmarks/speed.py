@@ -82,11 +82,22 @@ def compare(tile: Path, small: Path, scratch: Path, rounds: int) -> None:
         print(f"  {name:30}{median:7.2f}  {spread:16}{medians['classify'] / median:6.2f}x")
 
 
-def mosaic(data: Path, scratch: Path, density: int, millions: int) -> Path:
-    path = scratch / f"{millions}M points at {density} a square metre.laz"
+def mosaic(
+    data: Path,
+    scratch: Path,
+    density: int,
+    millions: int,
+    tile_metres: int = 0,
+    point_format: int = 6,
+) -> Path:
+    name = f"{millions}M points at {density} a square metre, format {point_format}"
+    path = scratch / (f"{name}, in tiles of {tile_metres} m" if tile_metres else f"{name}.laz")
+    if path.exists():
+        return path
     # In another process, because a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(write_mosaic, data, path, density, millions * 1_000_000).result()
+        what = density, millions * 1_000_000, tile_metres, point_format
+        pool.submit(write_mosaic, data, path, *what).result()
     return path
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma import __version__
 from terrasigma.errors import InputError
 from terrasigma.lidar.auditing.columns import tables_for
 from terrasigma.lidar.auditing.delivery import Delivery, Lesson
@@ -25,8 +26,8 @@ from terrasigma.lidar.deliveries.run import Parcels, Run
 
 # The parcels that teach wait in scratch meanwhile, so there are no more than these.
 _TEACHING_PARCELS, _TEACHING_POINTS = 16, 40_000_000
-# Small tiles teach in groups of this size, or their halos would dwarf them.
-_GROUP_POINTS = 10_000_000
+# A larger delivery lends some groups of tiles, which are then read twice.
+_GROUP_POINTS, _LENT_POINTS = 2_000_000, 16_000_000
 _KIND = "lesson"
 
 
@@ -60,8 +61,8 @@ def teach(
     afresh: bool,
     checked: Callable[[dict[str, Inspection]], None],
 ) -> Taught:
-    """The tiles that teach are audited on the way. `checked` is called if the tiles have been
-    inspected in a pass of their own: one that all of them teach needs none."""
+    """A delivery that is small enough to teach whole is inspected and audited on the way. Any
+    other is inspected first, and `checked` is called then."""
     inspections, outcome = dict[str, Inspection](), list[Taught]()
 
     def keep(result: tuple[Taught, dict[str, Receipt]]) -> None:
@@ -74,22 +75,22 @@ def teach(
             inspect_all(run, inspections)
             checked({name: inspections[name] for name in run.tiles.members})
         used = _used(job, [inspections[n] for n in run.tiles.members]) if inspections else None
-        teachers = _all_teaching(run) or _some_teaching(
-            job, [*run.tiles.members.values()], inspections
-        )
+        whole = _all_teaching(run)
+        teachers = whole or _some_teaching(job, [*run.tiles.members.values()], inspections)
         members = [member for parcel in teachers for member in parcel]
-        elsewhere = used is not None and len(members) < len(run.tiles.members) and used > 0
+        codes = [] if whole or used is None else np.flatnonzero(used).tolist()
         origin = Origin(
-            digest(*run.keys(members, job.key).values(), np.flatnonzero(elsewhere).tolist()),
-            job.key,
+            digest(__version__, job.key, codes, [[*map(run.mark, parcel)] for parcel in teachers]),
+            digest(__version__, job.key),
             {run.folder.source_sha256(member.name): member.n_points for member in members},
         )
         if stored and used is not None:
             is_dated = stored[0].name != origin.name
             if not is_dated or (not afresh and _still_serves(*stored, origin, used, run)):
                 return Taught(job.fit(stored[1]), stored[0], inspections, is_dated)
-        work, keys = partial(_learn, job, origin, used), run.keys(members, _options(job, origin))
-        run.sweep([teachers], work, job.measure, keys, keep)
+        work = partial(_learn, job, origin, used, bool(whole))
+        keys = run.keys(members, _options(job, origin))
+        run.sweep([teachers], work, job.measure, keys, keep, with_halos=False)
     return Taught(outcome[0].delivery, origin, inspections)
 
 
@@ -122,6 +123,7 @@ def _learn(
     job: Job,
     origin: Origin,
     used: NDArray[np.int64] | None,
+    is_whole: bool,
     orders: Sequence[Order],
     bench: Bench,
 ) -> tuple[Taught, dict[str, Receipt]]:
@@ -145,7 +147,7 @@ def _learn(
         _check_assessable(job, delivery)
         text = np.frombuffer(json.dumps(vars(origin)).encode(), np.uint8)
         journal.save_arrays("", _KIND, lesson.arrays() | {"origin": text})
-        for audited in waiting:
+        for audited in waiting if is_whole else ():
             with audited:
                 receipts |= audited.write(delivery)
     return Taught(delivery, origin, inspections), receipts
@@ -208,7 +210,9 @@ def _choose(counts: NDArray[np.int64], sizes: NDArray[np.int64]) -> list[int]:
             else spread[-1]
         )
         spread.remove(k)
-        if chosen and sizes[[*chosen, k]].sum() > _TEACHING_POINTS:
+        if chosen and sizes[[*chosen, k]].sum() > (
+            _LENT_POINTS if chosen[1:] else _TEACHING_POINTS
+        ):
             break
         chosen.append(k)
     return chosen

@@ -20,6 +20,8 @@ from terrasigma.lidar.deliveries.crews import CrashedError, Task, Ticket, attemp
 from terrasigma.progress import Notify
 
 _CONNECT_SECONDS, _COUNT_SECONDS = 10, 2
+# Work may be planned when only the first worker has joined.
+_LEAST_SLOTS = 2
 
 
 class Cluster:
@@ -33,7 +35,7 @@ class Cluster:
     def slots(self) -> int:
         # Workers come and go, but asking for each result would tire a large scheduler.
         if time.monotonic() > self._count_until:
-            self._slots = max(sum(self._client.nthreads().values()), 1)
+            self._slots = max(sum(self._client.nthreads().values()), _LEAST_SLOTS)
             self._count_until = time.monotonic() + _COUNT_SECONDS
         return self._slots
 

@@ -41,12 +41,14 @@ class Run:
     def n_skipped(self) -> int:
         return len(self.tiles.members.keys() - self._written)
 
+    def mark(self, member: Member) -> str:
+        """Of a tile's points, and of how they are measured."""
+        sha256 = self.folder.source_sha256(member.name)
+        return repr((member.name, sha256, member.inherited_units, member.units.zone))
+
     def keys(self, members: Iterable[Member], options: str) -> dict[str, str]:
         """For each tile, a hash of all that its output depends on."""
-        marks = {
-            name: repr((name, self.folder.source_sha256(name), m.inherited_units, m.units.zone))
-            for name, m in self.tiles.members.items()
-        }
+        marks = {name: self.mark(member) for name, member in self.tiles.members.items()}
         around = self.tiles.layout.neighbours
         return {
             m.name: digest(__version__, options, marks[m.name], *(marks[n.name] for n in around(m)))
@@ -76,12 +78,13 @@ class Run:
         measure: Measure,
         keys: dict[str, str],
         keep: Callable[[Any], object],
+        with_halos: bool = True,
     ) -> bool:
         """Do `work` on each task's parcels. False if a setback has changed the layout."""
         tiles, layout = self.tiles, self.tiles.layout
         groups = [[member for parcel in task for member in parcel] for task in tasks]
         self._due.update(member.name for group in groups for member in group)
-        halos = [[layout.halo(parcel) for parcel in task] for task in tasks]
+        halos = [[layout.halo(parcel) if with_halos else {} for parcel in task] for task in tasks]
         rims = _Rims(tiles, halos, measure)
 
         def submit(task: Parcels, own: list[Halo]) -> Ticket:
