@@ -17,6 +17,7 @@ from terrasigma.lidar.acceptance.contract import parse_contract
 from terrasigma.lidar.auditing import inspection
 from terrasigma.lidar.auditing.checks import check_tiles
 from terrasigma.lidar.auditing.inspection import Inspection, Inspector
+from terrasigma.lidar.deliveries.members import open_source
 from terrasigma.lidar.schemes import load_scheme
 from terrasigma.report.delivery_facts import CLASSES, DUPLICATES, HEADER
 
@@ -77,11 +78,13 @@ def test_counts_equal_numpys(make, monkeypatch, point_format, held):
     code, number, of = rng.integers(0, [[32], [8], [8]], (3, 5000))
     withheld, synthetic = rng.random((2, 5000)) < 0.2
     flags = {"withheld": withheld, "synthetic": synthetic, "classification": code}
+    xyz[:2000], flags["intensity"] = xyz[0], rng.choice([0, 1, 256], 5000)
+    whole = np.c_[xyz, flags["intensity"], number, of][~withheld]
     seen = inspect(
         make(point_format, xyz=xyz, return_number=number, number_of_returns=of, **flags), 700
     )
     measured = ~withheld & ~synthetic
-    assert seen.duplicates == (~withheld).sum() - len(np.unique(xyz[~withheld], axis=0)) > 500
+    assert seen.duplicates == len(whole) - len(np.unique(whole, axis=0)) > 500
     assert seen.code_counts.tolist() == np.bincount(code[measured], minlength=256).tolist()
     assert seen.impossible_returns == (measured & ((number == 0) | (number > of))).sum()
     assert (seen.points, seen.header) == (5000, {})
@@ -90,8 +93,25 @@ def test_counts_equal_numpys(make, monkeypatch, point_format, held):
 def test_duplicates_are_named_with_their_share(make):
     [problem] = problems(make(xyz=np.array([[1, 2, 3]] * 3 + [[2, 1, 3], [1, 2, 4]])))
     assert (problem.kind, problem.tile, problem.points) == (DUPLICATES, "a.las", 2)
-    assert problem.message == "a.las has 2 points (40.00%) with the x, y and z of another"
+    assert (
+        problem.message == "a.las has 2 points (40.00%) with the x, y, z and intensity of another"
+    )
     assert inspect(make(xyz=np.zeros((5, 3), int), withheld=True)).duplicates == 0
+
+
+@pytest.mark.parametrize(("n_repeats", "kinds"), [(2, []), (3, [DUPLICATES])])
+def test_a_few_duplicates_in_many_points_are_chance(make, n_repeats, kinds):
+    xyz = np.r_[:25_000, :n_repeats][:, None] * [1, 0, 0]
+    assert [problem.kind for problem in problems(make(xyz=xyz))] == kinds
+
+
+def test_another_format_is_not_blamed_for_its_conversion(tmp_path):
+    (path := tmp_path / "a.xyz").write_text("x y z class\n1 2 3 12\n4 5 6 8\nnan nan nan 2\n")
+    tile = open_source(path, path, "a.laz", None, tmp_path).tile
+    assert "no position" in tile.notes[0]
+    with Inspector(tile, tmp_path) as inspector:
+        inspector.add(*tile.chunks())
+        assert check_tiles({path.name: inspector.finish()}, ASPRS, None) == []
 
 
 @pytest.mark.parametrize("step", [0, 1], ids=["all the same", "all different"])

@@ -58,6 +58,7 @@ def test_the_page_opens_on_an_estimate_that_says_what_it_is():
     assert "20 findings to review, covering 1.98% of 101,000 points." in words
     assert "The models expect 4,000 wrong points." in words
     assert "not a measured error rate" in words
+    assert re.search(r"1,000 points\.</a>\s+<a", render_audit(FACTS, FINDINGS, []))
     assert "Not assessed: 1,000 points." in words
     assert "the scheme does not define them: 40." in words
     assert "No convention excuses a missing wire." in words

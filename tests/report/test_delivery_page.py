@@ -8,7 +8,7 @@ from terrasigma.report.audit_facts import TileSummary
 from terrasigma.report.delivery import DeliveryFacts, render_delivery
 from terrasigma.report.delivery_facts import HEADER, MISSING, UNREADABLE, Problem, problem_lines
 from terrasigma.report.familiarity import Familiarity
-from terrasigma.report.tile_risk import LEFT_OUT, SHARES
+from terrasigma.report.tile_risk import LEFT_OUT, SHARES, map_tiles
 from terrasigma.report.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,6 +66,19 @@ def test_tiles_are_coloured_in_their_places(side):
         "unreadable": [0.25, 0.75],
     }.items():
         assert covered(html, colours[label])[1] == pytest.approx(place, abs=0.01)
+
+
+def test_a_missing_tiles_wide_shape_does_not_hide_those_under_it():
+    missing = Problem(MISSING, "m.laz", "m.laz is missing", (-20, -20, 220, 220))
+    html = render_delivery(replace(FACTS, problems=(missing,)))
+    assert covered(html, SHARES[-1].colour)[1] == pytest.approx([0.29, 0.29], abs=0.02)
+
+
+def test_problems_and_hashes_go_by_the_delivered_files_name():
+    own = tile(0, 0, sha256="abc", delivered_as="0_0.copc.laz")
+    problems = (Problem(HEADER, "0_0.copc.laz", "it is stale"),)
+    assert map_tiles([own], problems)[0].kinds == (HEADER,)
+    assert "abc  0_0.copc.laz" in render_delivery(replace(FACTS, tiles=(own,)))
 
 
 def test_the_scale_darkens_at_every_step():

@@ -106,6 +106,9 @@ def test_without_the_delivered_file_every_command_says_so(yard, serve, tmp_path,
         with pytest.raises((InputError, RefusedError), match=message):
             command()
     assert not (tmp_path / "out").exists()
+    if "changed" not in message:
+        with pytest.raises(InputError, match=message):
+            serve(audit)
 
 
 @pytest.mark.parametrize("source", ["{}/a.e57", "memory://bucket/a.laz"])

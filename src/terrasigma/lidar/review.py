@@ -53,6 +53,7 @@ class ReviewServer:
         sample: bool = False,
     ) -> None:
         self._audit = audit = open_audit(folder)
+        audit.check_any_source()
         self._reviewer = _name(reviewer)
         check_output(audit.folder / VERDICTS, overwrite=True)
         with ExitStack() as started:

@@ -41,6 +41,12 @@ class TileSummary:
     """Copies of other tiles' points, which `points`, `assessed` and `expected_errors` leave out."""
     frame: int = 0
     """Tiles of different frames do not share coordinates."""
+    delivered_as: str = ""
+    """The delivered file's name. `name` is the output's, which differs for COPC, PLY and so on."""
+
+    @property
+    def file_name(self) -> str:
+        return self.delivered_as or self.name
 
     @property
     def error_share(self) -> float:

@@ -86,5 +86,5 @@ def delivery_parts(
         "shares": SHARES,
         "worst_tiles": [(tile, risk_of(tile)) for tile in worst],
         "buffered": sum(tile.buffered for tile in tiles),
-        "hashes": "\n".join(f"{tile.sha256}  {tile.name}" for tile in tiles if tile.sha256),
+        "hashes": "\n".join(f"{tile.sha256}  {tile.file_name}" for tile in tiles if tile.sha256),
     }

@@ -143,9 +143,14 @@ def _paint(window: Window, boxes: np.ndarray, risks: Sequence[Risk]) -> np.ndarr
         for left, top, width, height in own.tolist():
             inside = np.s_[top : top + height, left : left + width]
             if min(width, height) >= _LEAST_EDGED:
-                image[top : top + height + 1, left : left + width + 1] = is_mark * (colour + 1)
                 inside = np.s_[top + 1 : top + height, left + 1 : left + width]
-                image[inside] = colour + stripes[inside]
+                fill = colour + stripes[inside]
+                if is_mark and min(width, height) > _LEAST_MARK:
+                    # An index's shapes can be far larger than their tiles, and cover others.
+                    shows = (image[inside] != _BLANK) & (stripes[inside] == 0)
+                    fill[shows] = image[inside][shows]
+                image[top : top + height + 1, left : left + width + 1] = is_mark * (colour + 1)
+                image[inside] = fill
             else:
                 image[inside] = colour + 1
     return image

@@ -72,7 +72,7 @@ def map_tiles(tiles: Sequence[TileSummary], problems: Sequence[Problem]) -> list
     for kind, group in groups.items():
         for name in {problem.tile for problem in group}:
             kinds[name] += (kind,)
-    return [MapTile(tile, risk_of(tile), kinds[tile.name]) for tile in tiles] + [
+    return [MapTile(tile, risk_of(tile), kinds[tile.file_name]) for tile in tiles] + [
         MapTile(TileSummary(p.tile, "", 0, 0, 0, p.bounds or _NOWHERE), risk, kinds[p.tile])
         for kind, risk in LEFT_OUT.items()
         for p in groups.get(kind, ())

@@ -14,6 +14,10 @@ TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".dat")
 _READERS = {".e57": "e57", ".ply": "ply", ".pcd": "pcd"}
 
 
+def is_foreign(name: str) -> bool:
+    return Path(name).suffix.lower() in (*SUFFIXES, *TEXT_SUFFIXES)
+
+
 def convert(source: Path, target: Path, name: str, units: str | None = None) -> tuple[str, ...]:
     """Write the points of `source` to `target` (.las or .laz) in order, and return notes.
 

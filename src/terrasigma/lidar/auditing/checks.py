@@ -21,6 +21,8 @@ from terrasigma.report.delivery_facts import (
     Problem,
 )
 
+_CHANCE_DUPLICATES = 1e-4
+"""Sound surveys have up to this share, and nearly every large tile has a few."""
 _NEVER_CLASSIFIED, _GROUND, _KEY_POINT = 0, 2, 8
 _LATER_STANDARD_CODES = range(19, 23)
 """Overhead structure, ignored ground, snow and temporal exclusion."""
@@ -49,7 +51,7 @@ def check_tiles(
     return [
         problem
         for name, seen in sorted(inspections.items())
-        for problem in _problems(name, seen, forbidden[seen.point_format >= 6])
+        for problem in _problems(name, seen, forbidden[(seen.point_format or 0) >= 6])
     ]
 
 
@@ -81,8 +83,9 @@ def _problems(name: str, seen: Inspection, forbidden: Mapping[int, str]) -> Iter
     if seen.impossible_returns:
         what = "with a return number of 0, or above the number of returns"
         yield counted(HEADER, "impossible return numbers", seen.impossible_returns, what)
-    if seen.duplicates:
-        yield counted(DUPLICATES, "", seen.duplicates, "with the x, y and z of another")
+    if seen.duplicates > _CHANCE_DUPLICATES * seen.points:
+        what = "with the x, y, z and intensity of another"
+        yield counted(DUPLICATES, "", seen.duplicates, what)
     counts = Counter(seen.measured) + Counter(seen.synthetic)
     codes_by_rule = defaultdict(list)
     for code in sorted(forbidden.keys() & map(int, counts)):

@@ -222,6 +222,12 @@ class Audit:
         if Path(tile.source).exists() and file_sha256(Path(tile.source)) != tile.sha256:
             raise _changed(tile.source)
 
+    def check_any_source(self) -> None:
+        """Refuse an audit none of whose points can be shown."""
+        if self.settings.findings_only and not any(t.local_las() for t in self.tiles.values()):
+            for tile in self.tiles.values():
+                self._needed_source(tile)
+
     def _needed_source(self, tile: AuditedTile) -> Path:
         if path := tile.local_las():
             return path

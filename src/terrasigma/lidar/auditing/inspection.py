@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled import kernel
+from terrasigma.io import foreign
 from terrasigma.io.las import FLAGS_BYTE, RETURNS_BYTE, Points, Tile
 from terrasigma.io.scratch import Column
 from terrasigma.lidar.auditing.header_checks import header_defects
@@ -17,20 +18,22 @@ from terrasigma.lidar.schemes import N_CODES
 
 _MEASURED, _SYNTHETIC, _WITHHELD = range(3)
 _HELD_HASHES = 1 << 21
+_INTENSITY_BYTE = 12
 
 
 @dataclass(frozen=True)
 class Inspection:
     """Plain JSON values."""
 
-    point_format: int
+    point_format: int | None
+    """None for a file that was not delivered as LAS or LAZ."""
     points: int
     measured: dict[str, int]
     """By code, the points that are neither withheld nor synthetic."""
     synthetic: dict[str, int]
     """By code, the synthetic points that are not withheld."""
     duplicates: int
-    """Points that repeat the coordinates of another, so two in one place count as one."""
+    """Points with the coordinates, intensity and returns of another. A pair counts as one."""
     impossible_returns: int
     """Measured points whose return number is 0, or above their number of returns."""
     header: dict[str, str]
@@ -80,14 +83,17 @@ class Inspector:
             {str(code): int(counts[code]) for code in np.flatnonzero(counts)}
             for counts in self._codes[:_WITHHELD]
         )
+        defects = header_defects(tile, integers * tile.scales + tile.offsets, by_return.tolist())
+        is_converted = foreign.is_foreign(tile.path.name)
         return Inspection(
-            tile.point_format,
+            None if is_converted else tile.point_format,
             int(by_return.sum()),
             measured,
             synthetic,
             self._hashes.count(),
             int(self._returns[_MEASURED, (number == 0) | (number > of)].sum()),
-            header_defects(tile, integers * tile.scales + tile.offsets, by_return.tolist()),
+            # A conversion's header and notes are our own work, and no fault of the delivery.
+            {} if is_converted and tile.point_count else defects,
         )
 
 
@@ -156,7 +162,7 @@ def _tally(
     synthetic_bit: int,
     withheld_bit: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Counts of codes and of return bytes by standing, the extremes, and the places' hashes."""
+    """Counts of codes and of return bytes by standing, the extremes, and the points' hashes."""
     codes, returns = np.zeros((3, N_CODES), np.int64), np.zeros((3, N_CODES), np.int64)
     hashes, n_hashes = np.empty(len(records), np.uint64), 0
     low = high = xyz[0, 0], xyz[0, 1], xyz[0, 2]
@@ -174,6 +180,10 @@ def _tally(
         mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
         mixed ^= mixed >> np.uint64(31)
-        hashes[n_hashes] = mixed + np.uint64(np.uint32(z)) * np.uint64(0x9E3779B97F4A7C15)
+        # Two pulses may meet in one place, but seldom with the same intensity and returns too.
+        rest = np.uint64(np.uint32(z))
+        for byte in range(_INTENSITY_BYTE, RETURNS_BYTE + 1):
+            rest = rest << np.uint64(8) | np.uint64(records[i, byte])
+        hashes[n_hashes] = mixed + rest * np.uint64(0x9E3779B97F4A7C15)
         n_hashes += standing != _WITHHELD
     return codes, returns, np.array([low, high]), hashes[:n_hashes]
