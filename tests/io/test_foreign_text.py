@@ -139,3 +139,17 @@ def test_a_header_alone_is_an_empty_cloud(converted):
 def test_doubt_is_named_rather_than_guessed(converted, data, finding):
     with pytest.raises(InputError, match=rf"^a\.txt .*{finding}"):
         converted(data, "a.txt")
+
+
+@pytest.mark.parametrize(
+    ("header", "remedy"),
+    [
+        ("Easting (ft),Northing (ft),Elevation (ft)", "ft or us-ft"),
+        ("x [ftUS],y [ftUS],z", "ft or us-ft"),
+        ("x,y,z_ft", "m,us-ft"),
+    ],
+)
+def test_coordinates_headed_as_feet_are_not_taken_for_metres(converted, header, remedy):
+    with pytest.raises(InputError, match=f"in feet.*--units.*{remedy}"):
+        converted(f"{header}\n{CSV}".encode(), "a.csv")
+    assert converted(f"{header}\n{CSV}".encode(), "a.csv", units="us-ft").x[1] == 500_010

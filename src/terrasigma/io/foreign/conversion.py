@@ -11,7 +11,7 @@ from terrasigma.io.copc_crs import as_wkt
 from terrasigma.io.crs import DEGREE, unit_named
 from terrasigma.io.foreign.attributes import Attributes
 from terrasigma.io.foreign.cloud import Cloud, rows_per_chunk
-from terrasigma.io.foreign.names import AXES, meanings
+from terrasigma.io.foreign.names import AXES, in_feet, meanings
 from terrasigma.io.foreign.precision import Precision
 from terrasigma.io.las_header import MOST_FIELDS, check_limit
 from terrasigma.io.new_cloud import Chunk, CloudFormat, write_chunks
@@ -25,6 +25,11 @@ def write_las(cloud: Cloud, target: Path, name: str, units: str | None) -> tuple
     if missing := [axis for axis in AXES if axis not in standard]:
         raise InputError(f"{name} has no {missing[0]} coordinate; export it with x, y and z")
     axes = [standard[axis] for axis in AXES]
+    if not units and (feet := [axis for axis in axes if in_feet(axis)]):
+        example = "ft or us-ft" if in_feet(axes[0]) else "with both units, such as m,us-ft"
+        raise InputError(
+            f"{name} gives {feet[0]!r} in feet, and no CRS says which; pass --units {example}"
+        )
     precision, attributes = Precision(), Attributes(cloud.dtype, standard)
 
     def coordinates(rows: np.ndarray) -> np.ndarray:

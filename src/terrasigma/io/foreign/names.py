@@ -47,6 +47,10 @@ def meanings(columns: Iterable[str]) -> dict[str, str]:
     }
 
 
+def in_feet(column: str) -> bool:
+    return bool(re.search(r"(?i)(?<![a-z])(u?s|i)?(ft|feet|foot)(us)?(?![a-z])", column))
+
+
 def extra_names(columns: Iterable[str]) -> dict[str, str]:
     """A name for each column that LAS can store and that other readers take for no other."""
     columns = list(columns)
