@@ -181,7 +181,7 @@ def test_overwriting_replaces_only_an_audits_own_copies(small, tmp_path):
     with pytest.raises(OutputError, match="also an input"):
         audit(tmp_path / "audit", tmp_path / "audit", overwrite=True)
     notes = audit(small.rename(tmp_path / "new.laz"), tmp_path / "audit", overwrite=True).notes
-    assert notes[-1].endswith("not in this audit, such as small.laz")
+    assert notes[-1].endswith("not in this run, such as small.laz")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

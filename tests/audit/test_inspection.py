@@ -101,7 +101,7 @@ def test_duplicates_are_named_with_their_share(make):
 
 @pytest.mark.parametrize(("n_repeats", "kinds"), [(2, []), (3, [DUPLICATES])])
 def test_a_few_duplicates_in_many_points_are_chance(make, n_repeats, kinds):
-    xyz = np.r_[:25_000, :n_repeats][:, None] * [1, 0, 0]
+    xyz = np.r_[:250_000, :n_repeats][:, None] * [1, 0, 0]
     assert [problem.kind for problem in problems(make(xyz=xyz))] == kinds
 
 

@@ -13,6 +13,7 @@ from commands import terrasigma
 from tiling import contents, cut, times, write_rows
 
 from terrasigma import OutputError, audit, classify, load_model, train
+from terrasigma.io.outputs import temporary_name
 from terrasigma.lidar.auditing.folder import open_audit
 
 pytestmark = pytest.mark.usefixtures("small_parcels")
@@ -236,3 +237,36 @@ def test_findings_only_gives_the_same_findings_without_copies(tiles, audited, ou
     assert audit(tiles.folder, out, findings_only=True).skipped == len(tiles.rows)
     audit(tiles.folder, out)
     assert tiles.hold(audited.values, out, audited.fields)
+
+
+def test_the_two_kinds_of_audit_keep_their_own_records(scene, tiles, tmp_path, out):
+    audit(tiles.folder, out)
+    with pytest.raises(OutputError, match="already exists"):
+        audit(cut(scene, tmp_path / "other", 50, 5).folder, out, findings_only=True)
+    audit(tiles.folder, out, findings_only=True)
+    assert audit(tiles.folder, out).skipped == len(tiles.rows)
+
+
+def test_an_interrupted_audit_keeps_its_checks(tiles, out):
+    def interrupt(stage, *_):
+        if stage == "Classifying":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        audit(tiles.folder, out, progress=interrupt)
+    assert len(list(out.rglob("*.inspection"))) == len(tiles.rows)
+
+
+def test_what_is_out_of_date_is_named_and_leftovers_go(scene, tmp_path):
+    tiles = cut(scene, tmp_path / "in", 250)
+    (tiles.folder / "loop.laz").symlink_to("loop.laz")
+    sources, out = tiles.folder / "**" / "*.laz", tiles.folder / "out"
+    assert len(classify(sources, out, report=True).problems) == 1
+    (tiles.folder / "t1_0.laz").unlink()
+    (out / f"{temporary_name('t0_0.laz')}-journal").touch()
+    (out / f"{temporary_name('t0_0.laz')}x").mkdir()
+    (others := out / temporary_name("another run's.laz")).touch()
+    *_, strangers, report = classify(sources, out).notes
+    assert strangers.endswith("not in this run, such as t1_0.laz")
+    assert "report.html is from an earlier run" in report
+    assert list(out.glob(".terrasigma-*")) == [others]

@@ -1,5 +1,8 @@
 """However a survey is cut into files, its results are those of the whole."""
 
+import shutil
+from dataclasses import replace
+
 import laspy
 import numpy as np
 import pyproj
@@ -186,3 +189,65 @@ def test_training_sees_buffered_tiles_as_the_whole(scene, whole_file, tmp_path):
             counts.append(only.counts)
     assert counts[0].sum() == len(scene.xyz)
     assert (counts[0] == counts[1]).all()
+
+
+def rounded_anew(tiles):
+    """To centimetres from each tile's own corner, as PDAL's automatic offsets do."""
+    for name in tiles.rows:
+        las = laspy.read(tiles.folder / name)
+        las.change_scaling([0.01] * 3, las.xyz.min(axis=0))
+        las.write(tiles.folder / name)
+
+
+@pytest.mark.parametrize("parcels", ["one", "many"])
+def test_buffers_that_were_rounded_anew_count_once(
+    scene, classified, tmp_path, out, request, parcels
+):
+    if parcels == "many":
+        request.getfixturevalue("small_parcels")
+    rounded_anew(tiles := cut(scene, tmp_path / "in", 50, 15))
+    assert classify(tiles.folder, out).points == pytest.approx(len(scene.xyz), rel=0.002)
+    found = np.concatenate([columns(out / name, classified.fields) for name in tiles.rows])
+    expected = classified.values[np.concatenate([*tiles.rows.values()])]
+    assert (found[:, 0] == expected[:, 0]).mean() > 0.99
+    assert found[:, 1].min() > 0.1
+
+
+def test_findings_hold_their_copies_that_were_rounded_anew(scene, tmp_path, out):
+    rounded_anew(tiles := cut(scene, tmp_path / "in", 50, 15))
+    audit(tiles.folder, out)
+    holders = np.bincount(np.concatenate([*tiles.rows.values()]))
+    opened = open_audit(out)
+    parts = [
+        tiles.rows[n][own] for f in opened.rows_by_tile(opened.findings()) for n, own in f.items()
+    ]
+    rows, counts = np.unique(np.concatenate(parts), return_counts=True)
+    assert (holders[rows] > 1).sum() > 300
+    assert (counts == holders[rows]).mean() > 0.995
+
+
+def test_withheld_buffers_and_tiles_count_once(scene, classified, tmp_path, out):
+    tiles, cores = cut(scene, tmp_path / "in", 50, 8), cut(scene, tmp_path / "cores", 50)
+    for name, rows in tiles.rows.items():
+        write_rows(tiles.folder / name, scene, rows, withheld=~np.isin(rows, cores.rows[name]))
+    write_rows(tiles.folder / "spare.laz", scene, cores.rows["t2_0.laz"], withheld=True)
+    assert classify(tiles.folder, out).classes == classified.result.classes
+
+
+def test_a_no_data_height_does_not_part_a_tile_from_the_rest(scene, tmp_path, out):
+    xyz = scene.xyz.copy()
+    xyz[np.argmin(np.abs(xyz[:, 0] - CORNER[0] - 220)), 2] = -32768
+    spoilt = replace(scene, xyz=xyz)
+    whole = classify(write_rows(tmp_path / "whole.laz", spoilt), tmp_path / "one.laz").output
+    tiles = cut(spoilt, tmp_path / "in", 50)
+    write_rows(
+        tiles.folder / "high.laz", scene, slice(50), xyz=scene.xyz[:50] + np.array([900, 0, 90_000])
+    )
+    assert [problem.tile for problem in classify(tiles.folder, out).problems] == ["high.laz"]
+    assert tiles.hold(columns(whole, ["classification"]), out, ["classification"])
+
+
+def test_a_spare_copy_does_not_displace_its_tile(tiles, classified, out):
+    shutil.copy(tiles.folder / "t1_1.laz", tiles.folder / "t1_1 (copy).laz")
+    assert [problem.tile for problem in classify(tiles.folder, out).problems] == ["t1_1 (copy).laz"]
+    assert tiles.hold(classified.values, out, classified.fields)

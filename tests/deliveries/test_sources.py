@@ -14,6 +14,8 @@ from terrasigma import InputError, OutputError, audit, classify
 from terrasigma.io import folders
 from terrasigma.io.folders import single_file, tile_paths
 from terrasigma.lidar.deliveries.bench import parse_memory
+from terrasigma.lidar.deliveries.members import output_name
+from terrasigma.lidar.deliveries.tile_set import named
 
 
 @pytest.fixture
@@ -56,9 +58,11 @@ def test_a_list_as_people_save_it(folder, encoding):
 
 
 def test_too_many_tiles_and_clashing_names_are_refused_at_once(folder, out, monkeypatch):
-    (folder / "d.laz").touch()
-    with pytest.raises(InputError, match=r"2 tiles are called d\.laz .*d\.PLY"):
+    (folder / "c.laz").touch()
+    with pytest.raises(InputError, match=r"2 tiles are called c\.laz .*c\.Copc"):
         classify(folder, out)
+    (folder / "c.laz").rename(folder / "d.laz")
+    assert [*named(tile_paths(folder), output_name)][-2:] == ["d.PLY.laz", "d.laz"]
     with pytest.raises(OutputError, match="names a file"):
         classify(folder / "*.laz", out.with_suffix(".laz"))
     monkeypatch.setattr(folders, "MAX_TILES", 3)

@@ -77,7 +77,8 @@ def describe(result: "AuditResult") -> Iterator[str]:
     yield from problem_lines(result.problems)
     count, share = result.findings, result.points_in_findings / result.points
     covers = "finding covers" if count == 1 else "findings cover"
-    yield f"{count:,} {covers} {share:.2%} of {result.points:,} points."
+    percent = "under 0.01%" if 0 < share < 1e-4 else f"{share:.2%}"
+    yield f"{count:,} {covers} {percent} of {result.points:,} points."
     for finding in result.worst_findings[:_LISTED]:
         where = f"{finding.tile}: " * (len(result.tiles) > 1)
         yield f"{finding.rank:>4}  {finding.probability:>4.0%}  {where}{finding.reason}"

@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
 import pyproj
@@ -42,6 +45,7 @@ _PROJECTED, _GEOGRAPHIC, _GEOCENTRIC = 1, 2, 3
 _KEY_DIRECTORY, _KEY_DOUBLES = 34735, 34736
 _MERCATOR_METHODS = ("Mercator", "Popular Visualisation Pseudo Mercator")
 
+Item = TypeVar("Item")
 Records = tuple[bytes, ...]
 
 
@@ -101,6 +105,27 @@ def horizontal_part(crs: pyproj.CRS) -> pyproj.CRS:
     while crs.is_bound or crs.is_compound:
         crs = crs.source_crs or crs.sub_crs_list[0]
     return crs
+
+
+def same_across(a: pyproj.CRS, b: pyproj.CRS) -> bool:
+    """Whether x and y mean the same in both, however their writers spell that."""
+    x, y = horizontal_part(a).to_2d(), horizontal_part(b).to_2d()
+    return x.equals(y, ignore_axis_order=True) or (x.to_epsg() or -1) == y.to_epsg()
+
+
+def group_by_crs(
+    items: Iterable[Item], text: Callable[[Item], object], alike: Callable[[Item, Item], bool]
+) -> list[list[Item]]:
+    """By their `text` first: a delivery has thousands of tiles, and comparing two CRSs is slow."""
+    by_text, groups = defaultdict(list), list[list[Item]]()
+    for item in items:
+        by_text[text(item)].append(item)
+    for same in by_text.values():
+        if group := next((group for group in groups if alike(group[0], same[0])), None):
+            group += same
+        else:
+            groups.append(same)
+    return groups
 
 
 def _unit(name: str, size: float) -> Unit | None:

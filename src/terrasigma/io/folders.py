@@ -32,16 +32,21 @@ def single_file(sources: Paths) -> Location | None:
     return None
 
 
-def tile_paths(sources: Paths, *, las_first: bool = False) -> list[Location]:
+def tile_paths(
+    sources: Paths, *, las_first: bool = False, outputs: Location | None = None
+) -> list[Location]:
     """Each file once, however often it is named. With `las_first`, a folder that has LAS or LAZ
-    files gives only those: beside a classified delivery, the others are its by-products."""
+    files gives only those: beside a classified delivery, the others are its by-products. A pattern
+    that descends passes over the folder of `outputs`."""
     found: dict[object, Location] = {}
     for source in map(locate, listed(sources)):
         paths = [source]
         if source.is_dir():
             paths = _clouds(source.iterdir(), las_first)
         elif _is_pattern(source):
-            paths = _clouds(_matches(source), las_first, foreign.TEXT_SUFFIXES)
+            ours = outputs.resolve() if outputs and "**" in str(source) else None
+            matches = (path for path in _matches(source) if path.parent.resolve() != ours)
+            paths = _clouds(matches, las_first, foreign.TEXT_SUFFIXES)
         elif _is_list(source):
             paths = _read_list(source)
         if not paths:

@@ -297,7 +297,10 @@ def input_errors(path: Location | str) -> Iterator[None]:
     except laz.CodecError as error:
         raise damaged(path, f"its points cannot be decompressed ({error})") from error
     except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist; check the path") from error
+        remedy = (
+            "check the URL, and that its server answers" if "://" in str(path) else "check the path"
+        )
+        raise InputError(f"{path} does not exist; {remedy}") from error
     except OSError as error:
         raise InputError(
             f"{path} cannot be read ({error.strerror}); give a readable file"

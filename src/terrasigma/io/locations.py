@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self
+from urllib.parse import unquote
 
 from terrasigma.errors import InputError, MissingExtraError
 
@@ -40,7 +41,9 @@ class Remote:
 
     @property
     def name(self) -> str:
-        return posixpath.basename(str(self).rstrip("/"))
+        name = posixpath.basename(str(self).rstrip("/"))
+        is_quoted = self._path.startswith("http") and not re.search(r"(?i)%(2f|5c|00)", name)
+        return unquote(name) if is_quoted else name
 
     @property
     def suffix(self) -> str:
@@ -108,9 +111,12 @@ class Remote:
         return type(self)(self._system, path, self._prefix)
 
     def _call(self, method: str, *arguments: object, **options: object) -> Any:
-        with _as_system_errors():
-            self._system.invalidate_cache(self._path)
-            return getattr(self._system, method)(self._path, *arguments, **options)
+        try:
+            with _as_system_errors():
+                self._system.invalidate_cache(self._path)
+                return getattr(self._system, method)(self._path, *arguments, **options)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self)) from None
 
 
 Location = Path | Remote
@@ -160,7 +166,8 @@ def identity(location: Location) -> object:
         with suppress(OSError):
             if (status := location.stat()).st_ino:
                 return status.st_dev, status.st_ino
-    return location.resolve()
+        return os.path.realpath(location)
+    return location
 
 
 class _Stream(io.RawIOBase):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -65,8 +66,12 @@ def remove_leftovers(folder: Location, names: Iterable[str]) -> None:
     marks = set(map(_mark, names))
     with suppress(OSError):
         for path in folder.iterdir():
-            if (found := _TEMPORARY.fullmatch(path.name)) and found[1] in marks:
-                path.unlink(missing_ok=True)
+            # SQLite's journal and a conversion's folder begin with such a name.
+            if (found := _TEMPORARY.match(path.name)) and found[1] in marks:
+                if isinstance(path, Path) and path.is_dir():
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    path.unlink(missing_ok=True)
 
 
 def _mark(name: str) -> str:

@@ -23,6 +23,15 @@ _COARSEST_DEGREE_SCALE = 1e-4
 _USUAL_SCALE = 0.011
 
 
+@dataclass(frozen=True)
+class Lattice:
+    """The positions that a file can hold. Files with equal lattices round a point alike."""
+
+    step_metres: float = 0
+    """The longest of the three."""
+    scales_and_phases: tuple[float, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Units:
     """How one tile's coordinates become metres. `assumed` means that nothing declared them."""
@@ -64,6 +73,13 @@ class Units:
         for projection in reversed(self._projections):
             x, y = projection.transform(x, y, direction=TransformDirection.INVERSE)
         return np.stack([x, y], axis=-1) / self._factors[:2]
+
+    def lattice(self, tile: Tile) -> Lattice:
+        steps = np.abs(tile.scales) * self._factors
+        if self.zone and not self._projections[1:]:
+            steps[:2] *= _EARTH_CIRCUMFERENCE / 360
+        phases = (tile.offsets / tile.scales).round(3) % 1
+        return Lattice(float(steps.max()), (*steps.tolist(), *phases.round(3).tolist()))
 
     def heights_to_file(self, z_metres: np.ndarray) -> np.ndarray:
         return z_metres / self._factors[2]

@@ -1,5 +1,6 @@
 """`audit`: classified tiles in; each label's chance of being wrong, and places to check, out."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -41,6 +42,10 @@ from terrasigma.report.finding import Finding
 
 _WORST = 100
 _SUMMARIES = layout.INDEX, layout.FINDINGS, layout.REPORT
+_NO_SOURCES = (
+    "with --findings-only, `review`, `apply`, `accept` and `train` cannot use tiles that are "
+    "remote, or not LAS or LAZ"
+)
 _DATED = (
     "the conventions are those that an earlier run learnt, so that unchanged tiles stay as they "
     "are; --overwrite learns them again"
@@ -100,14 +105,17 @@ def audit(
     excused as conventions. `index` lists the tiles that should be there. `overwrite` replaces an
     earlier audit, and keeps its verdicts. The sources and the other options are as for `classify`.
     """
-    folder, paths = locate(output), named(tile_paths(sources, las_first=True), output_name)
+    folder = locate(output)
+    paths = named(tile_paths(sources, las_first=True, outputs=folder), output_name)
     stated, loaded = load_scheme(scheme), model if isinstance(model, Model) else load_model(model)
     terms = read_contract(contract) if contract else None
     agreed = None if terms is None else parse_contract(terms, stated, str(contract))
     job = Job(stated, agreed, loaded, units, findings_only)
     listing = read_index(Path(index)) if index else None
     journal, is_one_file = Journal(folder.absolute(), "audit"), bool(single_file(sources))
-    is_audit, others = (folder / layout.INDEX).exists(), _other_tiles(folder, journal)
+    is_audit = (folder / layout.INDEX).exists()
+    if not (is_audit or journal.is_begun()):
+        _check_no_tiles(folder)
     if is_audit and is_one_file:
         check_output(folder / layout.INDEX, overwrite=overwrite)
     relative: Callable[[str], str] = scores_name if findings_only else str
@@ -122,6 +130,10 @@ def audit(
         make_folder(folder)
         tiles.open(units, separate, bool if findings_only else partial(_check_copy, folder))
         problems = partial(_problems, job, tiles, _index_problems(listing, tiles))
+        if findings_only and any(
+            m.tile.stored != m.location or not isinstance(m.location, Path) for m in tiles.usable()
+        ):
+            tiles.note(_NO_SOURCES)
         tiles.arrange()
         outputs.claim(map(locate, filter(None, [contract, index])), _SUMMARIES, overwrite)
         run, stored = Run(tiles, outputs), None if is_one_file else recall(journal)
@@ -130,12 +142,9 @@ def audit(
         receipts = run.finish(partial(job.run, delivery), job.measure, taught.options(job))
 
         summary = Summary(run, receipts, delivery)
-        left = sorted(others if findings_only else others - tiles.members.keys())
         findings, members = tuple(f for f, _ in summary.found), tiles.members.values()
         notes = [*tiles.notes, *summary.notes(), *delivery.conventions.notes()]
-        notes += [
-            f"{folder} also holds tiles that are not in this audit, such as {n}" for n in left[:1]
-        ]
+        notes += outputs.strangers()
         facts = AuditFacts(
             summary.tiles(),
             summary.codes(),
@@ -185,15 +194,11 @@ def _check_copy(folder: Location, source: Source) -> None:
     check_tile_output(source.tile, folder / source.name)
 
 
-def _other_tiles(folder: Location, journal: Journal) -> set[str]:
-    """The names of the tiles that are in the folder already."""
-    held = folder.iterdir() if folder.is_dir() else ()
-    names = {p.name for p in held if p.suffix.lower() in LAS_SUFFIXES}
-    if names and not (journal.is_begun() or (folder / layout.INDEX).exists()):
+def _check_no_tiles(folder: Location) -> None:
+    if folder.is_dir() and any(path.suffix.lower() in LAS_SUFFIXES for path in folder.iterdir()):
         raise OutputError(
             f"{folder} holds tiles and no audit, so it may be a delivery; choose another folder"
         )
-    return names
 
 
 def _index_problems(index: TileIndex | None, tiles: TileSet) -> list[Problem]:
@@ -210,8 +215,9 @@ def _problems(
 
 
 def _tell(notify: Notify, problems: Iterable[Problem]) -> None:
-    for line in problem_lines(problems):
-        notify(line)
+    for line in re.split(r"\n(?! )", "\n".join(problem_lines(problems))):
+        if line:
+            notify(" ".join(line.split()))
 
 
 def _write_summaries(

@@ -35,7 +35,7 @@ BLOCK_BYTES = 256 << 20
 VOXEL_BYTES = 190
 """The cost of an occupied half-metre voxel. Each occupied cubic metre costs four more."""
 
-_CELL_BITS = METRE_BITS + 5
+CELL_BITS = METRE_BITS + 5
 _MAX_BLOCK_CELLS = 32
 _PIECE = 1 << 18
 _LEAST_SLACK = 2
@@ -92,6 +92,8 @@ class BlockGrid:
         self._lock = threading.Lock()
         self._origin: NDArray[np.float64] | None = None
         self.chunks: list[Chunk] = []
+        self.copy_reach = 0
+        """How many ticks a copy may lie from its original."""
         self._focus: NDArray[np.int64] | None = None
         self._sampled_voxels: list[NDArray[np.int64]] = []
 
@@ -187,7 +189,7 @@ class BlockGrid:
         first, last = cells.min(axis=0), cells.max(axis=0)
         edge, ticks = ((cells == first) | (cells == last)).any(axis=1), np.array(_NO_TICKS)
         for runs in batched_runs(starts[edge], counts[edge]):
-            _widen(self.points.read(runs), (first - _MIDDLE) << _CELL_BITS, ticks)
+            _widen(self.points.read(runs), (first - _MIDDLE) << CELL_BITS, ticks)
         west, south, east, north = (self.corner(first) + ticks.reshape(2, 2) * TICK).ravel()
         return float(west), float(south), float(east), float(north)
 
@@ -266,7 +268,7 @@ class Block:
         if own is not None:
             self._distances = CELL_METRES * _distances(cells, own)
         self._first_cell = cells.min(axis=0)
-        width, depth = ((cells.max(axis=0) - self._first_cell + 1) << _CELL_BITS).tolist()
+        width, depth = ((cells.max(axis=0) - self._first_cell + 1) << CELL_BITS).tolist()
         self.extent = (width, depth)
         """Every x and y is below this, in ticks."""
 
@@ -288,7 +290,7 @@ class Block:
         """The block's own points, or those in the cells that lie up to `within` metres around it
         and more than `beyond`. Both are multiples of `CELL_METRES`."""
         chosen = (self._distances > beyond) & (self._distances <= within)
-        shift = ((self._first_cell - _MIDDLE) << _CELL_BITS).tolist()
+        shift = ((self._first_cell - _MIDDLE) << CELL_BITS).tolist()
         for runs in batched_runs(self._starts[chosen], self._counts[chosen]):
             cloud = self._grid.points.read(runs)
             _shift(cloud, *shift)
@@ -362,7 +364,7 @@ def _to_ticks(
         z = np.int64(np.rint(min(max(up, -MAX_RELIEF_METRES), MAX_RELIEF_METRES) * TICKS_PER_METRE))
         # x and y may wrap around in 32 bits; subtracting a block's origin unwraps them.
         cloud[i, 0], cloud[i, 1], cloud[i, 2], cloud[i, 3] = x, y, z, i << TAG_BITS | tags[i]
-        cell = ((x >> _CELL_BITS) + _MIDDLE) << _AXIS_BITS | (y >> _CELL_BITS) + _MIDDLE
+        cell = ((x >> CELL_BITS) + _MIDDLE) << _AXIS_BITS | (y >> CELL_BITS) + _MIDDLE
         keys[n_usable] = cell << _INDEX_BITS | i
         n_usable += 1
         half = METRE_BITS - 1

@@ -97,9 +97,14 @@ def classify(
         excerpt = locate(patches) if patches else None
         task = OneFile(job, only, target, page, excerpt, patch_share, others, overwrite)
         with hired(scratch_beside(target)) as crew:
-            return do_one(crew, task.absolute() if scheduler else task, only)
+            result = do_one(crew, task.absolute() if scheduler else task, only)
+        if not target.exists():
+            raise OutputError(
+                f"{target} was written where only the worker sees it; share its folder"
+            )
+        return result
 
-    paths = named(tile_paths(sources), partial(output_name, copc=copc))
+    paths = named(tile_paths(sources, outputs=target), partial(output_name, copc=copc))
     if patches:
         raise InputError("--patches takes one file; give the tile that the report finds riskiest")
     if target.suffix.lower() in LAS_SUFFIXES and not target.is_dir():

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled.workers import ahead
+from terrasigma.geometry.ticks import TICK
 from terrasigma.io.las import Points
 from terrasigma.io.scratch import Column
 from terrasigma.lidar import copies
 from terrasigma.lidar.blocks import BlockGrid, Chunk
 from terrasigma.lidar.deliveries import reading
 from terrasigma.lidar.deliveries.bench import Bench
+from terrasigma.lidar.deliveries.footprints import extent_of, grown, in_boxes, meet
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.reading import Measure, Segment, read_tiles
 from terrasigma.lidar.deliveries.rims import Extents, Rim
@@ -93,10 +95,14 @@ class Staged(ExitStack):
         read = read_tiles(self.parcel.members, measure, store, self._bench, brief=False)
         self._batches, self.chunks = read.batches, read.by_tile()
         around = workers.map(lambda rim: [*map(engine.add, rim.parts())], self.parcel.rims)
-        every = self.chunks | {r.name: c for r, c in zip(self.parcel.rims, around, strict=True)}
-        extents, names = read.extents | (self.parcel.rim_extents or {}), sorted(every)
-        boxes = np.array([extents[name] for name in names])
-        copies.set_aside(engine.grid, [every[name] for name in names], boxes, engine.given)
+        self._extents = extents = read.extents | (self.parcel.rim_extents or {})
+        tiles: list[Member | Rim] = [*self.parcel.members, *self.parcel.rims]
+        holders = {
+            tile.name: copies.Holder(chunks, extents[tile.name], tile.lattice)
+            for tile, chunks in zip(tiles, [*self.chunks.values(), *around], strict=True)
+        }
+        copies.set_aside(engine.grid, [holders[name] for name in sorted(holders)], engine.given)
+        self._boxes = np.array([holder.extent for holder in holders.values()])
         if around:
             engine.grid.focus_on([chunk for own in self.chunks.values() for chunk in own])
 
@@ -114,7 +120,7 @@ class Staged(ExitStack):
         def unfilled(segment: Segment[Chunk]) -> Results[Rows]:
             member, rows = segment.member, segment.rows
             points = member.tile.points(self._records.read(self._run(member, rows)))
-            return Results(member, rows.start, points, blank(points), self._copies(segment))
+            return Results(member, rows.start, points, blank(points), self._copies(segment, points))
 
         def filled(segments: list[Segment[Chunk]]) -> list[Results[Rows]]:
             batch = list(map(unfilled, segments))
@@ -131,14 +137,15 @@ class Staged(ExitStack):
         length = member.tile.record_length
         return [(self._starts[member.name] + rows.start * length, len(rows) * length)]
 
-    def _copies(self, segment: Segment[Chunk]) -> NDArray[np.bool_] | None:
-        places = [
-            k * reading.PART_POINTS + self._engine.grid.places(chunk.copies)
-            for k, chunk in enumerate(segment.parts)
-            if chunk.copies
-        ]
-        if not places:
-            return None
-        is_copy = np.zeros(len(segment.rows), bool)
-        is_copy[np.concatenate(places)] = True
-        return is_copy
+    def _copies(self, segment: Segment[Chunk], points: Points) -> NDArray[np.bool_] | None:
+        is_copy, member = np.zeros(len(points), bool), segment.member
+        for k, chunk in enumerate(segment.parts):
+            if chunk.copies:
+                is_copy[k * reading.PART_POINTS + self._engine.grid.places(chunk.copies)] = True
+        # A buffer may be flagged as withheld, and then never enters the grid.
+        if len(self._boxes) > 1 and len(rows := np.flatnonzero(points.withheld)):
+            xyz = member.units.to_metres(member.tile.points(points.records[rows]))
+            near = self._boxes[meet(self._boxes, extent_of(xyz, np.ones(len(rows), bool)))]
+            is_own = in_boxes(xyz, grown(self._extents[member.name][None], TICK / 2))
+            is_copy[rows] = in_boxes(xyz, grown(near, copies.FURTHEST_METRES)) & ~is_own
+        return is_copy if is_copy.any() else None

@@ -193,7 +193,7 @@ def _read(
         with data.adding(scheme) as add_tile:
             for labelled in tiles:
                 try:
-                    add_tile(labelled.chunks())
+                    add_tile(labelled.chunks(), labelled.units.lattice(labelled.tile))
                 except InputError as error:
                     inputs.leave_out(labelled, error)
                 progress("Reading", done := done + 1, total)

@@ -21,7 +21,7 @@ from terrasigma.report.delivery_facts import (
     Problem,
 )
 
-_CHANCE_DUPLICATES = 1e-4
+_CHANCE_DUPLICATES = 1e-5
 """Sound surveys have up to this share, and nearly every large tile has a few."""
 _NEVER_CLASSIFIED, _GROUND, _KEY_POINT = 0, 2, 8
 _LATER_STANDARD_CODES = range(19, 23)

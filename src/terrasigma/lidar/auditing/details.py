@@ -8,6 +8,7 @@ import numpy as np
 from terrasigma.errors import InputError
 from terrasigma.lidar.auditing.findings import Suspects
 from terrasigma.lidar.auditing.guide import Guide
+from terrasigma.lidar.deliveries.folder import OutputFolder
 from terrasigma.lidar.deliveries.journal import Journal
 
 _KIND = "details"
@@ -28,10 +29,11 @@ class Details:
         journal.save_arrays(name, _KIND, vars(self.suspects) | arrays | {"sizes": sizes})
 
     @classmethod
-    def load(cls, journal: Journal, name: str) -> Self:
+    def load(cls, folder: OutputFolder, tile: str) -> Self:
+        journal, name = folder.journal, folder.target(tile).name
         if not (arrays := journal.load_arrays(name, _KIND)):
             raise InputError(
-                f"{journal.folder} has lost its record of {name}; remove that tile's output, "
+                f"{journal.folder} has lost its record of {name}; remove that file, "
                 "and run the command again"
             )
         cells, png, buffer = (arrays[key].tobytes() for key in ("cells", "png", "buffer"))

@@ -29,7 +29,7 @@ def excerpts(found: Sequence[Found], run: Run, measure: Measure) -> list[Excerpt
         for member in run.tiles.layout.around(cut.home.frame, cut.box) or [cut.home]:
             windows[member.name].append(cut)
     for name, own in sorted(windows.items()):
-        member, guide = members[name], Details.load(run.journal, name).guide
+        member, guide = members[name], Details.load(run.folder, name).guide
         spans = {cut: guide.spans_at(member.units.to_file(cut.lattice())) for cut in own}
         for span, points in _decoded(member, guide, np.unique(np.hstack([*spans.values()]))):
             measured = measure(points, member.units)

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from terrasigma.geometry.clusters import Footprints, connected, number_rows
-from terrasigma.geometry.ticks import TICK
 from terrasigma.lidar.auditing import reasons
 from terrasigma.lidar.auditing.conventions import Conventions
 from terrasigma.lidar.auditing.folder import SUSPECT_FROM
 from terrasigma.lidar.auditing.judging import Judged
+from terrasigma.lidar.copies import FURTHEST_METRES
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.lidar.staging import Results
@@ -59,14 +60,17 @@ class Suspects(Rowwise):
         tiles = np.zeros(len(rows), np.int32)
         return cls(results.first_row + rows, xyz, judged.codes[rows], *facts, is_copy, tiles)
 
-    def spread(self, values: NDArray, fill: object) -> NDArray:
+    def spread(self, values: NDArray, fill: int) -> NDArray:
         """Values for all, from those of the originals. A copy without its original gets `fill`."""
         if not self.is_copy.any():
             return values
-        places = number_rows(*np.rint(self.xyz / TICK).T, self.codes)
-        by_place = np.full(places.max() + 1, fill, values.dtype)
-        by_place[places[~self.is_copy]] = values
-        return by_place[places]
+        places = np.column_stack([self.xyz, self.codes])
+        _, nearest = KDTree(places[~self.is_copy]).query(
+            places[self.is_copy], p=np.inf, distance_upper_bound=2 * FURTHEST_METRES
+        )
+        spread = np.empty(len(self), values.dtype)
+        spread[~self.is_copy], spread[self.is_copy] = values, np.append(values, fill)[nearest]
+        return spread
 
 
 def unsettled(

@@ -1,7 +1,6 @@
 """The findings, tiles and problems as layers for QGIS."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import pyproj
 from PIL import ImageColor
 
-from terrasigma.io.crs import horizontal_part
+from terrasigma.io.crs import group_by_crs, horizontal_part, same_across
 from terrasigma.io.geopackage import Layer, Ring, text_column, write_layers
 from terrasigma.report import page
 from terrasigma.report.audit_facts import TileSummary
@@ -112,15 +111,7 @@ def _ring(bounds: Bounds) -> Ring:
 
 def _tiles_by_system(crs_of_tile: Mapping[str, pyproj.CRS | None]) -> dict[pyproj.CRS, set[str]]:
     """A tile that nothing places on the Earth is left out, and so taken to be like most others."""
-    # By their text first: a delivery has thousands of tiles, and comparing two systems is slow.
-    tiles_by_text, system_of_text = defaultdict(set), {}
-    for tile, crs in crs_of_tile.items():
-        if crs:
-            tiles_by_text[crs.srs].add(tile)
-            system_of_text[crs.srs] = crs
-    systems: dict[pyproj.CRS, set[str]] = defaultdict(set)
-    for text, crs in system_of_text.items():
-        flat = horizontal_part(crs).to_2d()
-        if flat.is_projected or flat.is_geographic:
-            systems[next((s for s in systems if s == flat), flat)] |= tiles_by_text[text]
-    return systems
+    placed = ((crs, tile) for tile, crs in crs_of_tile.items() if crs)
+    groups = group_by_crs(placed, lambda pair: pair[0].srs, lambda a, b: same_across(a[0], b[0]))
+    systems = {horizontal_part(own[0][0]).to_2d(): {tile for _, tile in own} for own in groups}
+    return {crs: own for crs, own in systems.items() if crs.is_projected or crs.is_geographic}

@@ -120,7 +120,7 @@ class Audited(ExitStack):
         familiarity = self.sightings.familiarity(self.staged.chunks[member.name])
 
         def facts() -> dict[str, Any]:
-            tally.details().save(order.journal, member.name)
+            tally.details().save(order.journal, output.name)
             notes = [*tile.notes, *member.units.notes, *writer.notes]
             return tally.facts() | {"familiarity": vars(familiarity), "notes": notes}
 

@@ -42,7 +42,7 @@ class Summary:
 
     def audited_tiles(self) -> Iterator[tuple[AuditedTile, Guide, bytes]]:
         for name, m in self._run.tiles.members.items():
-            receipt, details = self._receipts[name], Details.load(self._run.journal, name)
+            receipt, details = self._receipts[name], Details.load(self._run.folder, name)
             files = name, str(m.location), receipt.source_sha256, receipt.sha256
             place = receipt.facts["bounds"], m.frame, m.inherited_units, m.units.zone
             yield AuditedTile(*files, m.n_points, *place), details.guide, details.buffer
@@ -53,7 +53,7 @@ class Summary:
             receipt = self._receipts[name]
             _, points, assessed, errors = np.reshape(receipt.facts["totals"], (-1, 4)).sum(axis=0)
             own = name, receipt.source_sha256, int(points), float(errors), counts[name]
-            more = int(assessed), member.n_points - int(points), member.frame
+            more = int(assessed), member.n_points - int(points), member.frame, member.tile.path.name
             summaries.append(TileSummary(*own, tuple(receipt.facts["bounds"]), *more))
         return tuple(summaries)
 
@@ -81,7 +81,7 @@ class Summary:
         for part in parcels.split(frame, _GROUPED_POINTS):
             later -= {member.name for member in part}
             for member in part:
-                waiting.append(Details.load(run.journal, member.name).suspects)
+                waiting.append(Details.load(run.folder, member.name).suspects)
                 waiting[-1] = replace(waiting[-1], tiles=waiting[-1].tiles + numbers[member.name])
             suspects = Suspects.joined(waiting)
             holders = [frame[k] for k in np.unique(suspects.tiles).tolist()] if later else []

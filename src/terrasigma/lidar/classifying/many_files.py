@@ -11,6 +11,7 @@ from terrasigma.lidar.deliveries.folder import OutputFolder
 from terrasigma.lidar.deliveries.journal import Receipt
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.run import Run
+from terrasigma.lidar.deliveries.systems import crs_problems
 from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.sources import from_records
 from terrasigma.report.audit_facts import TileSummary
@@ -38,9 +39,14 @@ def classify_delivery(
     run = Run(tiles, outputs)
     receipts = run.finish(job.run, from_records, job.key)
 
-    members, problems = [*tiles.members.values()], tuple(tiles.problems())
+    members, problems = (
+        [*tiles.members.values()],
+        (*tiles.problems(), *(crs_problems(tiles.systems) if tiles.systems[1:] else ())),
+    )
     sums = Sums(job, members, {name: receipt.facts for name, receipt in receipts.items()})
-    sums.notes[:0] = tiles.notes
+    sums.notes = [*tiles.notes, *sums.notes, *outputs.strangers()]
+    if not report and (folder / REPORT).exists():
+        sums.notes.append(f"{folder / REPORT} is from an earlier run; --report writes it again")
     summaries = tuple(_summary(member, receipts[member.name]) for member in members)
     if report:
         from terrasigma.report.delivery import DeliveryFacts, render_delivery
@@ -62,5 +68,11 @@ def _summary(member: Member, receipt: Receipt) -> TileSummary:
     own = totals.overall()
     return TileSummary(
         *(member.name, receipt.source_sha256, own.points, own.errors, 0),
-        *(tuple(receipt.facts["bounds"]), own.assessed, member.n_points - own.points, member.frame),
+        *(
+            tuple(receipt.facts["bounds"]),
+            own.assessed,
+            member.n_points - own.points,
+            member.frame,
+            member.tile.path.name,
+        ),
     )

@@ -76,8 +76,8 @@ class Sums:
         self.notes = merged_notes({name: own["notes"] for name, own in facts.items()})
         if count := sum(own["without_ground"] for own in facts.values()):
             self.notes.append(
-                f"{count:,} points have no ground or water within 32 m, so their height band is "
-                "unknown; they are given the highest"
+                f"{count:,} {'points have' if count > 1 else 'point has'} no ground or water "
+                "within 32 m, so the height band is unknown, and the highest is given"
             )
 
     def result(self, source: Location, output: Location, report: Location | None) -> ClassifyResult:

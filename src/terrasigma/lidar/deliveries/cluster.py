@@ -1,10 +1,11 @@
 """A crew of Dask workers."""
 
+import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -72,7 +73,12 @@ def connect(address: str, threads: int, memory: int | None, notify: Notify) -> I
             f"no Dask scheduler answers at {address}; start `dask scheduler`, and give the "
             "address that it prints, such as tcp://10.0.0.1:8786"
         ) from error
-    with client:
+    # A client that loses its scheduler logs tracebacks, where we give one line.
+    log = logging.getLogger("distributed.utils")
+    with ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        stack.enter_context(client)
         try:
             if not client.nthreads():
                 notify(f"{address} has no workers yet; waiting for `dask worker {address}`")

@@ -1,12 +1,13 @@
 """A folder of outputs: which are ours, which are finished, and how new ones take their place."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from terrasigma.errors import InputError, OutputError
+from terrasigma.io.folders import LAS_SUFFIXES
 from terrasigma.io.las import file_sha256
 from terrasigma.io.locations import Location, identity
 from terrasigma.io.outputs import (
@@ -61,7 +62,6 @@ class OutputFolder(ExitStack):
         self._places = Places(journal, relative)
         self._standings: dict[str, _Standing] = {}
         self._summaries: dict[str, str] = {}
-        self._marks = [digest(name)[:8] for name in tiles.paths]
 
     def claim(
         self, other_inputs: Iterable[Location], summaries: Sequence[str], overwrite: bool
@@ -72,25 +72,33 @@ class OutputFolder(ExitStack):
         """
         tiles, journal, places = self._tiles, self.journal, self._places
         inputs = set(map(identity, [*tiles.paths.values(), *other_inputs]))
+        tiles.gather(partial(_standings, places), self._standings, "Comparing")
+        known_by = [(digest(m.location), self.source_sha256(n)) for n, m in tiles.members.items()]
+        self._marks = [mark[:12] for pair in known_by for mark in pair]
         for name in summaries:
             if (output := journal.outputs / name).exists():
                 receipt = journal.receipt(name)
                 is_same = receipt and not set(receipt.facts["tiles"]).isdisjoint(self._marks)
                 self._summaries[name] = ours = _our_sha256(output, receipt) or ""
                 check_replaceable(output, inputs, overwrite or bool(is_same and ours))
-        tiles.gather(partial(_standings, places), self._standings, "Comparing")
         for name, member in tiles.members.items():
             if (standing := self._standings[name]).exists:
                 check_replaceable(places.output(name), inputs, overwrite or bool(standing.receipt))
                 if standing.receipt and not overwrite:
                     _check_ours(places.output(name), member, standing, standing.receipt)
         if not journal.is_begun():
-            self.callback(journal.remove_if_unused)
+            self.push(self._remove_if_refused)
         journal.begin()
         make_folder(home := self.target("any").parent)
         remove_leftovers(journal.outputs, summaries)
         if home != journal.outputs:
             remove_leftovers(home, (places.output(name).name for name in tiles.paths))
+
+    def _remove_if_refused(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, InputError) and not any(
+            f.endswith("receipt") for f in self.journal.files()
+        ):
+            self.journal.remove()
 
     def source_sha256(self, name: str) -> str:
         return self._standings[name].source_sha256
@@ -103,6 +111,14 @@ class OutputFolder(ExitStack):
 
     def target(self, name: str) -> Location:
         return self._places.held(name) if self._hold else self._places.output(name)
+
+    def strangers(self) -> Iterator[str]:
+        """A note on any tile in the folder that this run does not vouch for."""
+        ours = {self._places.output(name).name for name in self._tiles.members}
+        tiles = (p.name for p in self.journal.outputs.iterdir() if p.suffix.lower() in LAS_SUFFIXES)
+        if left := sorted(set(tiles) - ours):
+            where = self.journal.outputs
+            yield f"{where} also holds tiles that are not in this run, such as {left[0]}"
 
     def draft(self, member: Member, key: str) -> Receipt:
         own = self._standings[member.name]
@@ -132,7 +148,7 @@ class OutputFolder(ExitStack):
 
 def _standings(places: Places, bench: Bench, members: Sequence[Member]) -> dict[str, _Standing]:
     def standing(member: Member) -> _Standing:
-        receipt, output = places.journal.receipt(member.name), places.output(member.name)
+        receipt = places.journal.receipt((output := places.output(member.name)).name)
         is_known = receipt and receipt.source_stamp == member.stamp
         try:
             source = receipt.source_sha256 if receipt and is_known else file_sha256(member.location)
@@ -150,7 +166,7 @@ def _standings(places: Places, bench: Bench, members: Sequence[Member]) -> dict[
                 stamp=output_stamp(output),
             )
             if now != receipt:
-                places.journal.sign(member.name, receipt := now)
+                places.journal.sign(output.name, receipt := now)
         return _Standing(source, receipt, output.exists(), sha256, is_held)
 
     return dict(zip((m.name for m in members), bench.workers.map(standing, members), strict=True))

@@ -43,14 +43,15 @@ class BoxIndex:
         self._boxes, self._wests = boxes[order], boxes[order, 0]
         self._widest = (boxes[:, 2] - boxes[:, 0]).max(initial=0)
 
-    def meeting(self, boxes: NDArray) -> list[int]:
+    def meeting(self, boxes: NDArray) -> NDArray[np.int64]:
         """Rising, and each once."""
-        found: set[int] = set()
+        found = [self._owners[:0]]
         for box in boxes:
             first = self._wests.searchsorted(box[0] - self._widest)
             near = slice(first, self._wests.searchsorted(box[2], "right"))
-            found.update(self._owners[near][meet(self._boxes[near], box)].tolist())
-        return sorted(found)
+            found.append(self._owners[near][meet(self._boxes[near], box)])
+        owners = np.sort(np.concatenate(found))
+        return owners[np.diff(owners, prepend=-1) > 0]
 
 
 @kernel
@@ -63,15 +64,21 @@ def extent_of(xyz: NDArray[np.float64], usable: NDArray[np.bool_]) -> NDArray[np
     return np.array([west, south, east, north])
 
 
+def within(xyz: NDArray[np.float64], boxes: Boxes, slack_metres: float) -> NDArray[np.bool_]:
+    metres = (boxes + np.array([0.0, 0, 1, 1])) * CELL_METRES
+    return in_boxes(xyz, grown(metres, slack_metres))
+
+
 @kernel
-def within(xyz: NDArray[np.float64], boxes: Boxes, slack: float) -> NDArray[np.bool_]:
-    """`slack` is in metres."""
+def in_boxes(xyz: NDArray[np.float64], metres: NDArray[np.float64]) -> NDArray[np.bool_]:
     inside, last = np.zeros(len(xyz), np.bool_), 0
-    lows, highs = boxes[:, :2] * CELL_METRES - slack, (boxes[:, 2:] + 1) * CELL_METRES + slack
     for i in range(len(xyz)):
-        for step in range(len(boxes)):
-            k = (last + step) % len(boxes)
-            if lows[k, 0] <= xyz[i, 0] < highs[k, 0] and lows[k, 1] <= xyz[i, 1] < highs[k, 1]:
+        for step in range(len(metres)):
+            k = (last + step) % len(metres)
+            if (
+                metres[k, 0] <= xyz[i, 0] < metres[k, 2]
+                and metres[k, 1] <= xyz[i, 1] < metres[k, 3]
+            ):
                 inside[i], last = True, k
                 break
     return inside

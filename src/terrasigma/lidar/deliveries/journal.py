@@ -57,9 +57,9 @@ class Journal:
             self.folder.mkdir(parents=True, exist_ok=True)
         self._write(_README, _ABOUT)
 
-    def remove_if_unused(self) -> None:
+    def remove(self) -> None:
         """So that a run that is refused leaves nothing behind."""
-        if isinstance(self.folder, Path) and not any(self.folder.glob("*.receipt")):
+        if isinstance(self.folder, Path):
             shutil.rmtree(self.folder, ignore_errors=True)
             with suppress(OSError):
                 self.folder.parent.rmdir()

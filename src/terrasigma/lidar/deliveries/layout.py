@@ -19,7 +19,7 @@ from terrasigma.lidar.deliveries.footprints import (
 )
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.scans import Scan
-from terrasigma.report.delivery_facts import OVERLAP, Problem
+from terrasigma.report.delivery_facts import CRS, OVERLAP, Problem
 
 Halo = dict[str, Boxes]
 """For each tile that has part of a parcel's halo, boxes that hold that part."""
@@ -28,7 +28,7 @@ Halo = dict[str, Boxes]
 _SLACK_METRES, _SLACK_SHARE = 0.1, 1e-3
 _WIDEST_METRES = 20_000
 _SAME_GROUND, _MUCH_GROUND = 0.9, 0.5
-_MOST_LAYERS_TRIED = 8
+_MOST_LAYERS_TRIED, _MOST_RIVALS_TRIED = 4, 4
 
 
 def stated_extents(members: Sequence[Member]) -> NDArray[np.float64]:
@@ -38,14 +38,15 @@ def stated_extents(members: Sequence[Member]) -> NDArray[np.float64]:
         (west, south, _), (east, north, _) = member.tile.mins, member.tile.maxs
         if member.n_points and west <= east and south <= north and (west, south) != (east, north):
             corners = [[west, south], [west, north], [east, south], [east, north]]
-            extent[:] = hull(np.tile(member.units.from_file(corners), 2))
-    with np.errstate(invalid="ignore"):
+            with np.errstate(all="ignore"):
+                extent[:] = hull(np.tile(member.units.from_file(corners), 2))
+    with np.errstate(all="ignore"):
         sides = (extents[:, 2:] - extents[:, :2]).max(axis=1)
     extents[~(sides < _WIDEST_METRES)] = np.nan
     return extents
 
 
-def _entangled(extents: NDArray[np.float64]) -> Iterator[tuple[int, list[int]]]:
+def _entangled(extents: NDArray[np.float64]) -> Iterator[tuple[int, NDArray[np.int64]]]:
     """Each box, and the others that hold its centre or whose centre it holds."""
     known = ~np.isnan(extents[:, 0])
     centres = np.tile((extents[:, :2] + extents[:, 2:]) / 2, 2)
@@ -55,14 +56,16 @@ def _entangled(extents: NDArray[np.float64]) -> Iterator[tuple[int, list[int]]]:
     )
     by_box, by_centre = BoxIndex(boxes), BoxIndex(points)
     for k in np.flatnonzero(known).tolist():
-        if others := {*by_box.meeting(points[k]), *by_centre.meeting(boxes[k])} - {k}:
-            yield k, sorted(others)
+        others = np.union1d(by_box.meeting(points[k]), by_centre.meeting(boxes[k]))
+        if len(others) > 1:
+            yield k, others[others != k]
 
 
 def in_doubt(members: Sequence[Member]) -> list[Member]:
     """Those whose headers do not show how they fit in: they must be scanned."""
     extents = stated_extents(members)
-    doubtful = np.isnan(extents[:, 0])
+    aside = np.abs(_aside(np.array([_stated_height(member) for member in members])))
+    doubtful = np.isnan(extents[:, 0]) | ~(aside < MAX_RELIEF_METRES / 4)
     doubtful[[k for k, _ in _entangled(extents)]] = True
     return [m for m, d in zip(members, doubtful, strict=True) if d and m.n_points and members[1:]]
 
@@ -71,10 +74,11 @@ class Layout:
     """`groups` are measured alike. Within one, tiles that cover the same ground are kept apart."""
 
     def __init__(self, groups: Sequence[Sequence[Member]], scans: Mapping[str, Scan]) -> None:
-        self.overlaps: list[Problem] = []
+        self.problems: list[Problem] = []
         self.frames: list[list[Member]] = []
         for group in groups:
-            self._add(sorted(group, key=lambda member: member.name), scans)
+            # Of two versions the first stays with its neighbours, and a copy has the longer name.
+            self._add(sorted(group, key=lambda m: (len(m.name), m.name)), scans)
         members = sorted((m for frame in self.frames for m in frame), key=lambda m: m.name)
         self.members = {member.name: member for member in members}
         self._indexes = [BoxIndex([footprint(m) for m in frame]) for frame in self.frames]
@@ -110,12 +114,12 @@ class Layout:
         return self._meeting(frame, in_cells(metres)[None])
 
     def _meeting(self, frame: int, boxes: Boxes) -> list[Member]:
-        return [self.frames[frame][k] for k in self._indexes[frame].meeting(boxes)]
+        return [self.frames[frame][k] for k in self._indexes[frame].meeting(boxes).tolist()]
 
     def _add(self, group: list[Member], scans: Mapping[str, Scan]) -> None:
         extents, boxes = stated_extents(group), list[Boxes | None]()
         for member, extent in zip(group, extents, strict=True):
-            if (scan := scans.get(member.name)) and len(scan.xy):
+            if (scan := scans.get(member.name)) and len(scan.lots):
                 boxes.append(scan.footprint)
                 extent[:] = scan.bulk
             elif scan or np.isnan(extent[0]) or not group[1:]:
@@ -124,32 +128,39 @@ class Layout:
                 slack = _SLACK_METRES + _SLACK_SHARE * bool(member.units.zone) * np.ptp(extent[::2])
                 boxes.append(in_cells(grown(extent, slack))[None])
         frames = defaultdict(list)
-        keys = zip(self._layers(group, extents, scans), *_ranges(group, extents), strict=True)
+        keys = zip(self._layers(group, extents, scans), _ranges(group, extents, scans), strict=True)
         for member, own, key in zip(group, boxes, keys, strict=True):
             frames[key].append((member, own))
+            if any(key[1]):
+                name = member.tile.path.name
+                told = f"{name} lies too far from the other tiles, across or up, to be among them"
+                self.problems.append(Problem(CRS, name, told))
         for frame in frames.values():
-            self.frames.append([replace(m, frame=len(self.frames), footprint=b) for m, b in frame])
+            placed = (replace(m, frame=len(self.frames), footprint=b) for m, b in frame)
+            self.frames.append(sorted(placed, key=lambda member: member.name))
 
     def _layers(
         self, group: list[Member], extents: NDArray[np.float64], scans: Mapping[str, Scan]
     ) -> list[int]:
-        layers, n_layers = [0] * len(group), 1
+        layers, n_layers = np.zeros(len(group), int), 1
         for k, others in _entangled(extents):
-            rivals = defaultdict(list)
-            for other in (other for other in others if other < k):
-                rivals[layers[other]].append(group[other])
+            earlier = others[others < k]
+            likest = earlier[
+                np.abs(extents[earlier] - extents[k]).sum(axis=1).argsort(kind="stable")
+            ]
             for layer in range(min(n_layers, _MOST_LAYERS_TRIED)):
-                rival = next((r for r in rivals[layer] if _clash(group[k], r, scans)), None)
+                rivals = (group[j] for j in likest[layers[likest] == layer][:_MOST_RIVALS_TRIED])
+                rival = next((r for r in rivals if _clash(group[k], r, scans)), None)
                 if not rival:
                     layers[k] = layer
                     break
                 if not layer:
                     own, other_name = group[k].tile.path.name, rival.tile.path.name
                     told = f"{own} covers the same ground as {other_name}, so they are kept apart"
-                    self.overlaps.append(Problem(OVERLAP, own, told))
+                    self.problems.append(Problem(OVERLAP, own, told))
             else:
                 layers[k], n_layers = n_layers, n_layers + 1
-        return layers
+        return layers.tolist()
 
 
 def footprint(member: Member) -> Boxes:
@@ -161,7 +172,7 @@ def _clash(a: Member, b: Member, scans: Mapping[str, Scan]) -> bool:
 
     Buffered tiles and flight strips overlap too, but in part, and by a CRS or by shared points.
     """
-    if a.name not in scans or b.name not in scans:
+    if not all(member.name in scans and len(scans[member.name].lots) for member in (a, b)):
         return False
     cover = scans[a.name].cover(scans[b.name])
     is_placed = not (a.units.assumed or b.units.assumed) and a.units.crs_name and b.units.crs_name
@@ -169,11 +180,30 @@ def _clash(a: Member, b: Member, scans: Mapping[str, Scan]) -> bool:
     return min(cover) > _SAME_GROUND or (not is_linked and max(cover) > _MUCH_GROUND)
 
 
-def _ranges(group: Sequence[Member], extents: NDArray[np.float64]) -> list[list[float]]:
+def _stated_height(member: Member) -> float:
+    """NaN if its header's heights are too far apart to say."""
+    per_metre = float(member.units.heights_to_file(np.ones(1))[0])
+    low, high = (float(end[2]) / per_metre for end in (member.tile.mins, member.tile.maxs))
+    return low if 0 <= high - low < MAX_RELIEF_METRES / 4 else np.nan
+
+
+def _aside(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How far each is from the usual one, which is one of them."""
+    known = np.sort(values[np.isfinite(values)])
+    return values - (known[len(known) // 2] if len(known) else 0)
+
+
+def _ranges(
+    group: Sequence[Member], extents: NDArray[np.float64], scans: Mapping[str, Scan]
+) -> list[tuple[float, ...]]:
     """Numbers that part tiles too far from the rest for the engine to hold them together."""
-    heights = [m.tile.mins[2] / m.units.heights_to_file(np.ones(1))[0] for m in group]
-    places = np.column_stack([extents[:, :2], heights])
-    is_known = np.isfinite(places).all(axis=1)
-    usual = np.median(places[is_known], axis=0) if is_known.any() else np.zeros(3)
+    heights = [
+        np.median(scan.xyz[:, 2])
+        if (scan := scans.get(m.name)) and len(scan.lots)
+        else _stated_height(m)
+        for m in group
+    ]
+    aside = np.column_stack([_aside(np.array(axis)) for axis in (*extents.T[:2], heights)])
     spans = [MAX_EXTENT_METRES / 2, MAX_EXTENT_METRES / 2, MAX_RELIEF_METRES]
-    return np.where(is_known[:, None], (places - usual) / spans, 0).round().T.tolist()
+    is_known = np.isfinite(aside).all(axis=1, keepdims=True)
+    return [*map(tuple, np.where(is_known, aside / spans, 0).round().tolist())]

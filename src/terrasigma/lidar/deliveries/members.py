@@ -15,7 +15,7 @@ from terrasigma.io import foreign
 from terrasigma.io.las import Tile, input_errors, open_tile, reading
 from terrasigma.io.locations import Location, Remote, stamp
 from terrasigma.io.outputs import make_folder, temporary_name, whole_file
-from terrasigma.io.units import Units
+from terrasigma.io.units import Lattice, Units
 from terrasigma.lidar.deliveries.bench import Bench
 
 
@@ -45,6 +45,10 @@ class Member(Source):
     def n_points(self) -> int:
         return self.tile.point_count
 
+    @property
+    def lattice(self) -> Lattice:
+        return self.units.lattice(self.tile)
+
 
 class SetbackError(InputError):
     """Work cannot go on as planned. For each tile: why it is unusable, or None if its points
@@ -72,7 +76,7 @@ def open_source(
     """Another format is converted, to a leftover of `name` in `folder`."""
     with input_errors(path):
         before = stamp(location)
-    if path.suffix.lower() not in (*foreign.SUFFIXES, *foreign.TEXT_SUFFIXES):
+    if not foreign.is_foreign(path.name):
         return Source(open_tile(path, location, quick=True), name, location, before)
     stored = folder / temporary_name(name)
     make_folder(folder)

@@ -31,13 +31,13 @@ class Order:
         """For the writer of a tile's output. `facts` may add its own records to the journal."""
 
         def sign(partial: Path) -> None:
-            draft = self.drafts[name]
-            if self.journal.receipt(name):
+            draft, file = self.drafts[name], self.outputs[name].name
+            if self.journal.receipt(file):
                 # The earlier receipt must not come to vouch for those records.
-                self.journal.sign(name, replace(draft, key=""))
+                self.journal.sign(file, replace(draft, key=""))
             marks = {"sha256": file_sha256(partial), "stamp": output_stamp(partial)}
             self.signed[name] = replace(draft, facts=facts(), **marks)
-            self.journal.sign(name, self.signed[name])
+            self.journal.sign(file, self.signed[name])
 
         return sign
 

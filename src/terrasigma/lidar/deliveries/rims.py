@@ -16,6 +16,7 @@ from terrasigma.geometry.ticks import TICK
 from terrasigma.io.las import Points, reading
 from terrasigma.io.locations import Location
 from terrasigma.io.outputs import whole_file
+from terrasigma.io.units import Lattice
 from terrasigma.lidar.deliveries.bench import Bench
 from terrasigma.lidar.deliveries.footprints import Boxes, within
 from terrasigma.lidar.deliveries.members import Member
@@ -34,6 +35,7 @@ class Rim:
     """Its tile's."""
     file: Location
     wanted: Boxes
+    lattice: Lattice
 
     def parts(self) -> Iterator[Measured]:
         try:

@@ -122,7 +122,12 @@ class _Rims:
         for name, own in (pair for halos in tasks for halo in halos for pair in halo.items()):
             boxes[name].append(own)
         self._rims = {
-            name: Rim(name, tiles.folder / temporary_name(name), np.vstack(own))
+            name: Rim(
+                name,
+                tiles.folder / temporary_name(name),
+                np.vstack(own),
+                tiles.members[name].lattice,
+            )
             for name, own in boxes.items()
         }
         self._uses = Counter(name for halos in tasks for name in set().union(*halos))

@@ -1,7 +1,8 @@
 """Where a tile's points really lie, for when its header cannot be trusted to say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,21 +28,24 @@ class Scan:
     footprint: Boxes
     lots: NDArray[np.int64]
     """The lowest hashes of its positions: another tile's copies of them have the same."""
-    xy: NDArray[np.float64]
+    xyz: NDArray[np.float64]
     """Where those are, in metres."""
 
-    @property
+    @cached_property
     def bulk(self) -> NDArray[np.float64]:
-        return np.quantile(self.xy, [0.005, 0.995], axis=0).ravel()
+        return np.quantile(self.xyz[:, :2], [0.005, 0.995], axis=0).ravel()
 
     def shares_points_with(self, other: "Scan") -> bool:
-        return bool(np.isin(self.lots, other.lots).any())
+        at = other.lots.searchsorted(self.lots).clip(max=len(other.lots) - 1)
+        return bool((other.lots[at] == self.lots).any())
 
     def cover(self, other: "Scan") -> tuple[float, float]:
         """The share of each one's points that lie on ground where the other has some."""
         side = max(np.ptp(s.bulk.reshape(2, 2), axis=0).max() for s in (self, other)) / _BINS
-        own, others = ((s.xy // max(side, TICK)) @ [1, 1j] for s in (self, other))
-        return float(np.isin(own, others).mean()), float(np.isin(others, own).mean())
+        own, others = ((s.xyz[:, :2] // max(side, TICK)) @ [1 << 26, 1] for s in (self, other))
+        return float(np.isin(own, np.unique(others)).mean()), float(
+            np.isin(others, np.unique(own)).mean()
+        )
 
 
 def scan_tiles(bench: Bench, members: Sequence[Member]) -> dict[str, Scan]:
@@ -59,12 +63,15 @@ def _scan_part(member: Member, first_row: int, points: Points, measured: Measure
     # A point on a cell's edge may be rounded into the next.
     corners = xyz[:, :2][(np.abs((xyz[:, :2] + 1) % CELL_METRES - 1) <= TICK).any(axis=1)]
     boxes = np.vstack([np.tile(cells, 2), in_cells(np.hstack([corners - TICK, corners + TICK]))])
-    return _joined([Scan(boxes, _lots(xyz), xyz[:, :2])])
+    return _joined([Scan(boxes, _lots(xyz), xyz)])
 
 
 def _joined(parts: Sequence[Scan]) -> Scan:
-    empty = Scan(np.empty((0, 4), np.int64), np.empty(0, np.int64), np.empty((0, 2)))
-    boxes, lots, xy = map(np.concatenate, zip(*(vars(s).values() for s in (empty, *parts))))  # noqa: B905
+    empty = Scan(np.empty((0, 4), np.int64), np.empty(0, np.int64), np.empty((0, 3)))
+    boxes, lots, xyz = (
+        np.concatenate([getattr(scan, field.name) for scan in (empty, *parts)])
+        for field in fields(Scan)
+    )
     if not len(lots):
         return empty
     lowest = np.argpartition(lots, min(_SAMPLE_POINTS, len(lots)) - 1)[:_SAMPLE_POINTS]
@@ -76,7 +83,7 @@ def _joined(parts: Sequence[Scan]) -> Scan:
         np.minimum.reduceat(boxes[order, :2], starts),
         np.maximum.reduceat(boxes[order, 2:], starts),
     )
-    return Scan(np.hstack(ends), lots[lowest], xy[lowest])
+    return Scan(np.hstack(ends), lots[lowest], xyz[lowest])
 
 
 @kernel

@@ -9,7 +9,15 @@ import numpy as np
 import pyproj
 
 from terrasigma.errors import InputError
-from terrasigma.io.crs import METRE, Declared, declared_crs, horizontal_part, unit_named
+from terrasigma.io.crs import (
+    METRE,
+    Declared,
+    declared_crs,
+    group_by_crs,
+    horizontal_part,
+    same_across,
+    unit_named,
+)
 from terrasigma.io.units import resolve_units
 from terrasigma.lidar.deliveries.footprints import grown, hull, meet
 from terrasigma.lidar.deliveries.members import Member, Source, placed
@@ -39,19 +47,12 @@ class System:
 
 def systems_of(sources: Sequence[Source]) -> list[System]:
     """The commonest first; but that of tiles with no CRS last."""
-    # By their text first, since comparing two systems is slow.
-    by_text: dict[object, System] = {}
-    for source in sources:
-        declared = declared_crs(source.tile)
-        text = declared.crs and declared.crs.srs, declared.horizontal
-        by_text.setdefault(text, System(declared, [])).sources.append(source)
-    systems: list[System] = []
-    for system in by_text.values():
-        alike = (s for s in systems if _alike(s.declared, system.declared, with_heights=True))
-        if twin := next(alike, None):
-            twin.sources.extend(system.sources)
-        else:
-            systems.append(system)
+    groups = group_by_crs(
+        ((declared_crs(source.tile), source) for source in sources),
+        lambda pair: (pair[0].crs and pair[0].crs.srs, pair[0].horizontal),
+        lambda a, b: _alike(a[0], b[0], with_heights=True),
+    )
+    systems = [System(group[0][0], [source for _, source in group]) for group in groups]
     return sorted(systems, key=lambda s: (not s.declared.horizontal, -len(s.sources)))
 
 
@@ -82,29 +83,23 @@ def measured_alike(
 ) -> list[list[Member]]:
     """Groups whose metres fit together. A tile whose units are in doubt is added to `failures`."""
     groups: dict[tuple[int, str | None], list[Member]] = defaultdict(list)
-    flats = [
-        next(k for k, s in enumerate(systems) if _alike(s.declared, system.declared, False))
-        for system in systems
-    ]
-    for flat in dict.fromkeys(flats):
-        own = [
-            s for system, k in zip(systems, flats, strict=True) if k == flat for s in system.sources
-        ]
-        adopted = _adopted(systems[0], systems[-1]) if systems[1:] else []
-        own = own + adopted if flat == 0 else [s for s in own if s not in set(adopted)]
-        inherited = None if units else _as_option(systems[0].declared)
-        for member in _resolved(own, units, dict.fromkeys(adopted, inherited), failures):
-            groups[flat, member.units.zone].append(member)
+    adopted = _adopted(systems[0], systems[-1]) if systems[1:] else []
+    inherited = dict.fromkeys(
+        adopted, _as_option(systems[0].declared) if adopted and not units else None
+    )
+    flats = group_by_crs(systems, id, lambda a, b: _alike(a.declared, b.declared, False))
+    for k, flat in enumerate(flats):
+        own = [source for system in flat for source in system.sources if source not in inherited]
+        for member in _resolved(own + adopted * (k == 0), units, inherited, failures):
+            groups[k, member.units.zone].append(member)
     return list(groups.values())
 
 
 def _alike(a: Declared, b: Declared, with_heights: bool) -> bool:
     if a.horizontal != b.horizontal or not (a.crs and b.crs):
         return a.horizontal == b.horizontal and a.crs is b.crs
-    if with_heights and _height_system(a.crs) != _height_system(b.crs):
-        return False
-    x, y = horizontal_part(a.crs).to_2d(), horizontal_part(b.crs).to_2d()
-    return x.equals(y, ignore_axis_order=True) or (x.to_epsg() or -1) == y.to_epsg()
+    same_heights = not with_heights or _height_system(a.crs) == _height_system(b.crs)
+    return same_heights and same_across(a.crs, b.crs)
 
 
 def _height_system(crs: pyproj.CRS) -> object:

@@ -6,7 +6,12 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from terrasigma.errors import InputError, OutputError
+from terrasigma.io.foreign import is_foreign
+from terrasigma.io.las import reading
+from terrasigma.io.las_header import HEADER
 from terrasigma.io.locations import Location
 from terrasigma.io.outputs import remove_leftovers
 from terrasigma.lidar.deliveries import systems
@@ -31,8 +36,16 @@ _DOUBTED = "doubted"
 def named(paths: Sequence[Location], name_of: Callable[[Location], str]) -> dict[str, Location]:
     if not paths:
         raise InputError("there is nothing to read; give one or more LAS or LAZ files")
-    names = list(map(name_of, paths))
     # Some disks do not tell letter cases apart.
+    wanted = Counter(name_of(path).casefold() for path in paths)
+    names = [
+        name_of(
+            path.parent / f"{path.name}.laz"
+            if is_foreign(path.name) and wanted[name_of(path).casefold()] > 1
+            else path
+        )
+        for path in paths
+    ]
     [(name, count)] = Counter(name.casefold() for name in names).most_common(1)
     if count > 1:
         first, second, *_ = (p for p, n in zip(paths, names, strict=True) if n.casefold() == name)
@@ -59,6 +72,7 @@ class TileSet(ExitStack):
         self.journal, noted = journal, journal.files() if journal else set()
         self.paths, self.folder, self.crew = paths, folder, crew
         self.progress, self._notify = progress, notify
+        self.notes: list[str] = []
         self.failures: dict[str, str] = {}
         # Tiles that have upset a plan, so that they are read before their headers are believed.
         self._doubted = {name for name in paths if entry(name, _DOUBTED) in noted}
@@ -95,9 +109,12 @@ class TileSet(ExitStack):
             except OutputError as error:
                 failures[member.name] = str(error)
         self._leave_out(failures)
-        self.notes = [*filter(None, [systems.mixture_note(self.systems)])]
-        for note in self.notes:
-            self._notify(note)
+        if mixed := systems.mixture_note(self.systems):
+            self.note(mixed)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self._notify(text)
 
     def keep_apart(self, is_alone: Callable[[Member], bool]) -> None:
         alone = [[member] for member in self.usable() if is_alone(member)]
@@ -148,13 +165,21 @@ class TileSet(ExitStack):
             Problem(UNREADABLE, self.paths[name].name, message, self.stated_bounds(name))
             for name, message in sorted(self.failures.items())
         ]
-        return failed + self.layout.overlaps
+        return failed + self.layout.problems
 
     def stated_bounds(self, name: str) -> tuple[float, float, float, float] | None:
-        with suppress(KeyError):
-            tile = self.sources[name].tile
-            (west, south, _), (east, north, _) = tile.mins.tolist(), tile.maxs.tolist()
-            return (west, south, east, north) if west < east and south < north else None
+        """Also of a damaged tile, if its header is whole."""
+        with suppress(InputError):
+            if name in self.sources:
+                fields = self.sources[name].tile.header.fields
+            else:
+                with reading(self.paths[name]) as file:
+                    fields = np.frombuffer(
+                        file.read(HEADER.itemsize).ljust(HEADER.itemsize), HEADER
+                    )[0]
+            (east, west), (north, south), _ = fields["max_and_min"].tolist()
+            if fields["signature"] == b"LASF" and 0 < (east - west) * (north - south) < np.inf:
+                return west, south, east, north
         return None
 
     def _outcomes(

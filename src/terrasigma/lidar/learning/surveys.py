@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from terrasigma.compiled.workers import SERIAL
 from terrasigma.geometry.ticks import TICK
 from terrasigma.io.scratch import Column
+from terrasigma.io.units import Lattice
 from terrasigma.lidar import copies, heights
 from terrasigma.lidar.blocks import Block, BlockGrid, point_column
 from terrasigma.lidar.deliveries.footprints import NOWHERE, extent_of, hull
@@ -91,16 +92,16 @@ class SurveySet(ExitStack):
 
     def add(self, scheme: Scheme, chunks: Iterable[Measured], weight: float | None = None) -> None:
         with self.adding(scheme, weight) as add_tile:
-            add_tile(chunks)
+            add_tile(chunks, Lattice())
 
     @contextmanager
     def adding(
         self, scheme: Scheme, weight: float | None = None
-    ) -> Iterator[Callable[[Iterable[Measured]], None]]:
+    ) -> Iterator[Callable[[Iterable[Measured], Lattice], None]]:
         """Yield a function that adds a tile to a new survey: all of it, or none if it raises."""
-        grid, tiles, extents = BlockGrid(self._points), [], []
+        grid, tiles = BlockGrid(self._points), list[copies.Holder]()
 
-        def add_tile(chunks: Iterable[Measured]) -> None:
+        def add_tile(chunks: Iterable[Measured], lattice: Lattice) -> None:
             own, boxes, places = [], [NOWHERE], []
             for chunk in chunks:
                 usable = chunk.usable & ~np.isin(chunk.codes, [*scheme.synthetic])
@@ -110,13 +111,12 @@ class SurveySet(ExitStack):
                 boxes.append(extent_of(chunk.xyz, usable))
                 labelled = np.flatnonzero(usable & ~np.isin(chunk.codes, [*scheme.unlabelled]))
                 places.append(chunk.xyz[labelled[:: 1 + len(labelled) // 1000], :2])
-            tiles.append(own)
-            extents.append(hull(np.array(boxes)))
+            tiles.append(copies.Holder(own, hull(np.array(boxes)), lattice))
             self._labelled_places += places
 
         yield add_tile
-        grid.chunks = [chunk for own in tiles for chunk in own]
-        copies.set_aside(grid, tiles, np.array(extents), [self.labels])
+        grid.chunks = [chunk for tile in tiles for chunk in tile.chunks]
+        copies.set_aside(grid, tiles, [self.labels])
         if grid.n_points:
             self.surveys.append(Survey(scheme, grid, weight))
 
