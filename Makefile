@@ -23,6 +23,7 @@ model: .venv/dev
 
 benchmark: .venv/dev
 	$(BIN)/python benchmarks/speed.py $(DATA)
+	$(BIN)/python benchmarks/deliveries.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
 	$(BIN)/python benchmarks/audit.py $(DATA) --skip-peer
 

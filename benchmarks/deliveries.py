@@ -141,8 +141,8 @@ def workers(make: Make, rounds: int) -> None:
 
         (one, _, points), (two, *_) = medians([partial(on, 1), partial(on, 2)], rounds)
         # A cluster cuts even one worker's points in two. Without one there is no cut to pay for.
-        uncut, *_ = timed("classify", source, "--workers", 1)
-        each = f"{2e9 * two / points:.0f} ns a point for a core; uncut on one thread {uncut:.1f}"
+        uncut, *_ = timed("classify", source, start=["taskset", "1", *TERRASIGMA])
+        each = f"{2e9 * two / points:.0f} ns a point for a core; uncut on one core {uncut:.1f}"
         print(f"  {density} a square metre: {one:.1f} and {two:.1f} ({one / two:.2f}x); {each}")
 
 

@@ -84,7 +84,7 @@ def measured_alike(
     """Groups whose metres fit together. A tile whose units are in doubt is added to `failures`."""
     groups: dict[tuple[int, str | None], list[Member]] = defaultdict(list)
     adopted = _adopted(systems[0], systems[-1]) if systems[1:] else []
-    inherited = dict.fromkeys(
+    inherited: dict[Source, str | None] = dict.fromkeys(
         adopted, _as_option(systems[0].declared) if adopted and not units else None
     )
     flats = group_by_crs(systems, id, lambda a, b: _alike(a.declared, b.declared, False))

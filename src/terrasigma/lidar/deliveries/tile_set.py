@@ -23,7 +23,7 @@ from terrasigma.lidar.deliveries.members import Member, SetbackError, Source, op
 from terrasigma.lidar.deliveries.reading import grouped
 from terrasigma.lidar.deliveries.scans import Scan, scan_tiles
 from terrasigma.progress import Notify, Progress
-from terrasigma.report.delivery_facts import UNREADABLE, Problem
+from terrasigma.report.delivery_facts import UNREADABLE, Bounds, Problem
 
 Result = TypeVar("Result")
 
@@ -106,7 +106,7 @@ class TileSet(ExitStack):
         for member in self.usable():
             try:
                 check(member)
-            except OutputError as error:
+            except (InputError, OutputError) as error:
                 failures[member.name] = str(error)
         self._leave_out(failures)
         if mixed := systems.mixture_note(self.systems):
@@ -167,16 +167,15 @@ class TileSet(ExitStack):
         ]
         return failed + self.layout.problems
 
-    def stated_bounds(self, name: str) -> tuple[float, float, float, float] | None:
+    def stated_bounds(self, name: str) -> Bounds | None:
         """Also of a damaged tile, if its header is whole."""
         with suppress(InputError):
             if name in self.sources:
                 fields = self.sources[name].tile.header.fields
             else:
                 with reading(self.paths[name]) as file:
-                    fields = np.frombuffer(
-                        file.read(HEADER.itemsize).ljust(HEADER.itemsize), HEADER
-                    )[0]
+                    start = file.read(HEADER.itemsize)
+                fields = np.frombuffer(start.ljust(HEADER.itemsize), HEADER)[0]
             (east, west), (north, south), _ = fields["max_and_min"].tolist()
             if fields["signature"] == b"LASF" and 0 < (east - west) * (north - south) < np.inf:
                 return west, south, east, north
