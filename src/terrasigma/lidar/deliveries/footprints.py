@@ -26,7 +26,8 @@ def grown(boxes: NDArray, margin: float) -> NDArray:
 
 
 def meet(boxes: NDArray, box: NDArray) -> NDArray[np.bool_]:
-    return ((boxes[:, :2] <= box[2:]) & (boxes[:, 2:] >= box[:2])).all(axis=1)
+    sides = (boxes[:, :2] <= box[2:]) & (boxes[:, 2:] >= box[:2])
+    return sides[:, 0] & sides[:, 1]
 
 
 def hull(boxes: NDArray) -> NDArray:
