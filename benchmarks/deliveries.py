@@ -25,14 +25,14 @@ TINY_TILES = """
 import sys, time, numpy as np, terrasigma
 from pathlib import Path
 from terrasigma.io.new_cloud import write_cloud
-from terrasigma.lidar.deliveries import parcels, run, tile_set
+from terrasigma.lidar.deliveries import parcels, sweeps, tile_set
 folder, side, address = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 (folder / "in").mkdir(parents=True)
 for x, y in np.ndindex(side, side):
     xyz = np.array([[1, 1, 0], [999, 999, 0]]) + [500_000 + 1000 * x, 5_000_000 + 1000 * y, 0]
     options = dict(classification=0, return_number=1, number_of_returns=1, crs=32631)
     write_cloud(folder / "in" / f"{x}_{y}.laz", xyz, **options)
-parcels.PARCEL_POINTS, run.TASK_POINTS, tile_set.TASK_POINTS = 6, 2, 2
+parcels.PARCEL_POINTS, sweeps.TASK_POINTS, tile_set.TASK_POINTS = 6, 2, 2
 classify = terrasigma.classify
 import distributed
 start = time.process_time()

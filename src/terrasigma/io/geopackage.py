@@ -1,4 +1,4 @@
-"""Write a GeoPackage of polygons and tables that opens styled in QGIS."""
+"""Write a GeoPackage of shapes and tables that opens styled in QGIS."""
 
 import shutil
 import struct
@@ -6,8 +6,10 @@ import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyproj
@@ -15,6 +17,7 @@ from pyogrio import raw
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from terrasigma.errors import OutputError
+from terrasigma.io.crs import group_by_crs, horizontal_part, same_across
 from terrasigma.io.outputs import writing
 
 Ring = Sequence[Sequence[float]]
@@ -23,7 +26,8 @@ Ring = Sequence[Sequence[float]]
 _NO_CRS = 'LOCAL_CS["Undefined Cartesian SRS"]'
 # Older releases of QGIS warn about later versions, which add nothing that we use.
 _OPTIONS = {"VERSION": "1.2"}
-_LITTLE_ENDIAN, _POLYGON = 1, 3
+_LITTLE_ENDIAN = 1
+_KINDS = {"Polygon": 3, "Point": 1, "Point Z": 1001, "LineString": 2, "LineString Z": 1002}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +35,33 @@ class Layer:
     name: str
     columns: Mapping[str, np.ndarray]
     rings: Sequence[Ring] | None = None
-    """Of x and y, and not closed. A row with an empty one has no shape, and a table has none."""
+    """Each row's corners, not closed. A row with none has no shape, and a table has no rings."""
     qml: str = ""
     """Its default style."""
+    kind: str = "Polygon"
+    """Or "Point" or "LineString"; with " Z" if the corners have heights."""
+
+
+class CommonSystem:
+    """The CRS of most tiles, which a GeoPackage's layers take."""
+
+    def __init__(self, crs_of_tile: Mapping[str, pyproj.CRS | None]) -> None:
+        systems = _tiles_by_system(crs_of_tile)
+        self.crs = max(systems, key=lambda crs: len(systems[crs]), default=None)
+        self._transformers: dict[str, pyproj.Transformer] = {}
+        for crs, names in systems.items():
+            if self.crs and crs != self.crs:
+                transformer = pyproj.Transformer.from_crs(crs, self.crs, always_xy=True)
+                self._transformers |= dict.fromkeys(names, transformer)
+
+    def moved(self, ring: Ring, tile: str) -> Ring:
+        """From a tile's own coordinates. Heights stay as they are."""
+        if not ring or tile not in self._transformers:
+            return ring
+        corners = np.array(ring, float)
+        corners[:, :2] = np.transpose(self._transformers[tile].transform(*corners.T[:2]))
+        # A tile's CRS may be wrong for its coordinates.
+        return corners.tolist() if np.isfinite(corners).all() else ring
 
 
 def write_layers(path: Path, layers: Sequence[Layer], crs: pyproj.CRS | None) -> None:
@@ -60,14 +88,16 @@ def write_layers(path: Path, layers: Sequence[Layer], crs: pyproj.CRS | None) ->
             for layer in layers:
                 shapes = None
                 if layer.rings is not None:
-                    shapes = np.fromiter(map(_well_known_binary, layer.rings), object)
+                    shapes = np.fromiter(
+                        map(_well_known_binary, layer.rings, repeat(layer.kind)), object
+                    )
                 raw.write(
                     draft,
                     shapes,
                     layer.columns.values(),
                     layer.columns,
                     layer=layer.name,
-                    geometry_type=None if shapes is None else "Polygon",
+                    geometry_type=None if shapes is None else layer.kind,
                     crs=crs.to_wkt() if crs else _NO_CRS,
                     dataset_options=_OPTIONS,
                 )
@@ -91,8 +121,30 @@ def text_column(texts: Sequence[str]) -> np.ndarray:
     return np.array([text.encode(errors="replace").decode() for text in texts], object)
 
 
-def _well_known_binary(ring: Ring) -> bytes | None:
+def columns_of(
+    rows: Sequence[object], kinds: Mapping[str, tuple[str, Any]]
+) -> dict[str, np.ndarray]:
+    """`kinds` gives each column's attribute of a row, and its type."""
+    columns = {}
+    for name, (field, kind) in kinds.items():
+        values = list(map(attrgetter(field), rows))
+        columns[name] = text_column(values) if kind is str else np.array(values, kind)
+    return columns
+
+
+def _well_known_binary(ring: Ring, kind: str) -> bytes | None:
     if not ring:
         return None
-    n_corners, numbers = len(ring) + 1, chain(*ring, ring[0])
-    return struct.pack(f"<BIII{2 * n_corners}d", _LITTLE_ENDIAN, _POLYGON, 1, n_corners, *numbers)
+    counts = [] if kind.startswith("Point") else [len(ring)]
+    if kind == "Polygon":
+        ring, counts = [*ring, ring[0]], [1, len(ring) + 1]
+    head, numbers = [_KINDS[kind], *counts], [*chain(*ring)]
+    return struct.pack(f"<B{len(head)}I{len(numbers)}d", _LITTLE_ENDIAN, *head, *numbers)
+
+
+def _tiles_by_system(crs_of_tile: Mapping[str, pyproj.CRS | None]) -> dict[pyproj.CRS, set[str]]:
+    """A tile that nothing places on the Earth is left out, and so taken to be like most others."""
+    placed = ((crs, tile) for tile, crs in crs_of_tile.items() if crs)
+    groups = group_by_crs(placed, lambda pair: pair[0].srs, lambda a, b: same_across(a[0], b[0]))
+    systems = {horizontal_part(own[0][0]).to_2d(): {tile for _, tile in own} for own in groups}
+    return {crs: own for crs, own in systems.items() if crs.is_projected or crs.is_geographic}

@@ -23,7 +23,8 @@ class Measured:
     tags: NDArray[np.uint8]
     usable: NDArray[np.bool_]
     """Withheld points count as deleted and synthetic ones were never measured: neither is used."""
-    codes: NDArray[np.uint8]
+    codes: NDArray
+    """The classes; or records of whatever else an operation needs of each point."""
 
 
 def from_records(points: Points, units: Units) -> Measured:

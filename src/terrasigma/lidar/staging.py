@@ -71,7 +71,8 @@ def parts(rows: Rows, size: int) -> list[Rows]:
 
 
 class Staged(ExitStack):
-    """A parcel's records wait in scratch: decompressing them twice is slower."""
+    """A parcel's records wait in scratch, if `results` will be wanted: decompressing them twice
+    is slower."""
 
     def __init__(self, parcel: Parcel, engine: Engine, bench: Bench) -> None:
         super().__init__()
@@ -82,17 +83,25 @@ class Staged(ExitStack):
         self._starts = {m.name: start for m, start in zip(parcel.members, starts, strict=False)}
 
     def read(
-        self, measure: Measure, inspect: Callable[[Member, Points], object] | None = None
+        self,
+        measure: Measure,
+        inspect: Callable[[Member, Points], object] | None = None,
+        *,
+        keep: bool = True,
+        brief: bool = False,
     ) -> None:
+        """Only records that are kept give `results`. `brief` is as for `Tile.chunks`."""
+
         def store(member: Member, first_row: int, points: Points, measured: Measured) -> Chunk:
-            rows = range(first_row, first_row + len(points))
-            self._records.write(self._run(member, rows), points.records)
+            if keep:
+                rows = range(first_row, first_row + len(points))
+                self._records.write(self._run(member, rows), points.records)
             if inspect:
                 inspect(member, points)
             return engine.add(measured)
 
         engine, workers = self._engine, self._bench.workers
-        read = read_tiles(self.parcel.members, measure, store, self._bench, brief=False)
+        read = read_tiles(self.parcel.members, measure, store, self._bench, brief)
         self._batches, self.chunks = read.batches, read.by_tile()
         around = workers.map(lambda rim: [*map(engine.add, rim.parts())], self.parcel.rims)
         self._extents = extents = read.extents | (self.parcel.rim_extents or {})

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyproj
 from PIL import ImageColor
 
-from terrasigma.io.crs import group_by_crs, horizontal_part, same_across
-from terrasigma.io.geopackage import Layer, Ring, text_column, write_layers
+from terrasigma.io.geopackage import (
+    CommonSystem,
+    Layer,
+    Ring,
+    columns_of,
+    text_column,
+    write_layers,
+)
 from terrasigma.report import page
 from terrasigma.report.audit_facts import TileSummary
 from terrasigma.report.colours import RANK_BANDS
@@ -62,43 +66,21 @@ def write_findings(
     problems: Sequence[Problem] = (),
 ) -> None:
     """Outlines are in the CRS of most tiles; `x`, `y` and `z` stay in their own tile's."""
-    systems = _tiles_by_system(crs_of_tile)
-    common = max(systems, key=lambda crs: len(systems[crs]), default=None)
-    transformers: dict[str, pyproj.Transformer] = {}
-    for crs, names in systems.items():
-        if common and crs != common:
-            transformer = pyproj.Transformer.from_crs(crs, common, always_xy=True)
-            transformers |= dict.fromkeys(names, transformer)
-
-    def moved(ring: Ring, tile: str) -> Ring:
-        if not ring or tile not in transformers:
-            return ring
-        corners = np.transpose(transformers[tile].transform(*np.transpose(ring)))
-        # A tile's CRS may be wrong for its coordinates.
-        return corners.tolist() if np.isfinite(corners).all() else ring
-
-    columns = _columns(findings, _COLUMNS)
+    common = CommonSystem(crs_of_tile)
+    columns = columns_of(findings, _COLUMNS)
     columns["other_tiles"] = text_column([", ".join(f.other_tiles) for f in findings])
     qml = page.render("findings.qml", bands=RANK_BANDS, rgb=ImageColor.getrgb)
-    layers = [Layer(LAYER, columns, [moved(f.outline, f.tile) for f in findings], qml)]
+    layers = [Layer(LAYER, columns, [common.moved(f.outline, f.tile) for f in findings], qml)]
     if mapped := map_tiles(tiles, problems):
-        rings = [moved(_ring(tile.bounds), tile.name) for tile in mapped]
+        rings = [common.moved(_ring(tile.bounds), tile.name) for tile in mapped]
         qml = page.render("tiles.qml", risks=RISKS, rgb=ImageColor.getrgb)
         layers.append(Layer("tiles", _tile_columns(mapped), rings, qml))
-        layers.append(Layer("problems", _columns(problems, _PROBLEM_COLUMNS)))
-    write_layers(path, layers, common)
-
-
-def _columns(rows: Sequence[object], kinds: Mapping[str, tuple[str, Any]]) -> dict[str, np.ndarray]:
-    columns = {}
-    for name, (field, kind) in kinds.items():
-        values = list(map(attrgetter(field), rows))
-        columns[name] = text_column(values) if kind is str else np.array(values, kind)
-    return columns
+        layers.append(Layer("problems", columns_of(problems, _PROBLEM_COLUMNS)))
+    write_layers(path, layers, common.crs)
 
 
 def _tile_columns(tiles: Sequence[MapTile]) -> dict[str, np.ndarray]:
-    columns = _columns(tiles, _TILE_COLUMNS)
+    columns = columns_of(tiles, _TILE_COLUMNS)
     columns["expected_errors"][columns["assessed"] == 0] = np.nan
     return columns | {"problems": text_column([", ".join(tile.kinds) for tile in tiles])}
 
@@ -107,11 +89,3 @@ def _ring(bounds: Bounds) -> Ring:
     west, south, east, north = bounds
     corners = (west, south), (east, south), (east, north), (west, north)
     return corners if math.isfinite(sum(bounds)) else ()
-
-
-def _tiles_by_system(crs_of_tile: Mapping[str, pyproj.CRS | None]) -> dict[pyproj.CRS, set[str]]:
-    """A tile that nothing places on the Earth is left out, and so taken to be like most others."""
-    placed = ((crs, tile) for tile, crs in crs_of_tile.items() if crs)
-    groups = group_by_crs(placed, lambda pair: pair[0].srs, lambda a, b: same_across(a[0], b[0]))
-    systems = {horizontal_part(own[0][0]).to_2d(): {tile for _, tile in own} for own in groups}
-    return {crs: own for crs, own in systems.items() if crs.is_projected or crs.is_geographic}

@@ -22,7 +22,8 @@ from terrasigma.lidar.deliveries.bench import Bench
 from terrasigma.lidar.deliveries.journal import Journal, Receipt, digest
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.orders import Order
-from terrasigma.lidar.deliveries.run import Parcels, Run
+from terrasigma.lidar.deliveries.run import Run
+from terrasigma.lidar.deliveries.sweeps import Parcels
 
 # The parcels that teach wait in scratch meanwhile, so there are no more than these.
 _TEACHING_PARCELS, _TEACHING_POINTS = 16, 40_000_000

@@ -11,7 +11,7 @@ from terrasigma.lidar.deliveries.folder import OutputFolder
 from terrasigma.lidar.deliveries.journal import Receipt
 from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.run import Run
-from terrasigma.lidar.deliveries.systems import crs_problems
+from terrasigma.lidar.deliveries.studies import problems_of
 from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.sources import from_records
 from terrasigma.report.audit_facts import TileSummary
@@ -39,10 +39,7 @@ def classify_delivery(
     run = Run(tiles, outputs)
     receipts = run.finish(job.run, from_records, job.key)
 
-    members, problems = (
-        [*tiles.members.values()],
-        (*tiles.problems(), *(crs_problems(tiles.systems) if tiles.systems[1:] else ())),
-    )
+    members, problems = [*tiles.members.values()], problems_of(tiles)
     sums = Sums(job, members, {name: receipt.facts for name, receipt in receipts.items()})
     sums.notes = [*tiles.notes, *sums.notes, *outputs.strangers()]
     if not report and (folder / REPORT).exists():

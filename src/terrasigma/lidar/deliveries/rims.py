@@ -23,8 +23,6 @@ from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.reading import PART_POINTS, Measure, read_tiles
 from terrasigma.lidar.sources import Measured
 
-_ROW = np.dtype([("xyz", "<f8", 3), ("tags", "u1"), ("codes", "<u2")])
-
 Extents = dict[str, NDArray[np.float64]]
 """Of whole tiles, in metres."""
 
@@ -36,18 +34,24 @@ class Rim:
     file: Location
     wanted: Boxes
     lattice: Lattice
+    row: np.dtype
 
     def parts(self) -> Iterator[Measured]:
         try:
             with reading(self.file) as file:
-                while data := file.read(PART_POINTS * _ROW.itemsize):
-                    rows = np.frombuffer(data, _ROW)
+                while data := file.read(PART_POINTS * self.row.itemsize):
+                    rows = np.frombuffer(data, self.row)
                     xyz, tags, codes = (rows[name].copy() for name in ("xyz", "tags", "codes"))
                     yield Measured(xyz, tags, within(xyz, self.wanted, TICK), codes)
         except InputError as error:
             raise OutputError(
                 f"{self.file.parent} lost a temporary file; is another run writing the same tiles?"
             ) from error
+
+
+def row_type(member: Member, measure: Measure) -> np.dtype:
+    codes = measure(member.tile.points(np.empty(0, np.uint8)), member.units).codes
+    return np.dtype([("xyz", "<f8", 3), ("tags", "u1"), ("codes", codes.dtype)])
 
 
 def cut_rims(
@@ -62,7 +66,7 @@ def cut_rims(
 
         def cut(member: Member, first_row: int, points: Points, measured: Measured) -> None:
             wanted = measured.usable & within(measured.xyz, by_name[member.name].wanted, TICK)
-            rows = np.empty(len(chosen := np.flatnonzero(wanted)), _ROW)
+            rows = np.empty(len(chosen := np.flatnonzero(wanted)), by_name[member.name].row)
             for name in ("xyz", "tags", "codes"):
                 rows[name] = getattr(measured, name).take(chosen, axis=0)
             with lock:
