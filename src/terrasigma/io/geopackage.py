@@ -34,6 +34,7 @@ _KINDS = {"Polygon": 3, "Point": 1, "Point Z": 1001, "LineString": 2, "LineStrin
 class Layer:
     name: str
     columns: Mapping[str, np.ndarray]
+    """NaN is null, as is what a masked array hides."""
     rings: Sequence[Ring] | None = None
     """Each row's corners, not closed. A row with none has no shape, and a table has no rings."""
     qml: str = ""
@@ -96,6 +97,7 @@ def write_layers(path: Path, layers: Sequence[Layer], crs: pyproj.CRS | None) ->
                     shapes,
                     layer.columns.values(),
                     layer.columns,
+                    [getattr(column, "mask", None) for column in layer.columns.values()],
                     layer=layer.name,
                     geometry_type=None if shapes is None else layer.kind,
                     crs=crs.to_wkt() if crs else _NO_CRS,
