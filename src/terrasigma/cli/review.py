@@ -29,7 +29,7 @@ def review(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Judge an audit's findings, or its blind sample, in the browser."""
+    """Judge an audit's or a corridor's findings, or a blind sample, in the browser."""
 
     def announce(url: str) -> None:
         text = f"Reviewing at {url}\nEach verdict is stored at once. Press Ctrl-C to stop."
@@ -53,7 +53,9 @@ def describe(result: "ReviewResult") -> Iterator[str]:
     )
     if result.sample_judged or result.sample_waiting:
         yield f"Blind sample: {result.sample_judged:,} judged and {result.sample_waiting:,} to do."
-    if result.confirmed:
+    if result.reflights:
+        yield f"Confirmed as needing a reflight: {result.reflights:,}."
+    if result.confirmed > result.reflights:
         yield f"`terrasigma apply {result.folder} -o OUT` writes the corrected tiles."
     if result.sample_judged and not result.sample_waiting:
         yield f"`terrasigma accept {result.folder}` gives the decision."

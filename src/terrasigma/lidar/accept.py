@@ -61,6 +61,7 @@ def accept(
     if samples is not None and not 0 <= samples <= _MOST_SAMPLES:
         raise InputError(f"--samples takes 0 to {_MOST_SAMPLES:,}, not {samples}")
     audit = open_audit(folder)
+    audit.check_can_be_sampled()
     given = read_contract(contract) if contract is not None else audit.settings.contract
     text = DEFAULT_CONTRACT if given is None else given
     terms = parse_contract(text, audit.settings.scheme, contract or f"of the audit in {folder}")

@@ -19,6 +19,7 @@ from terrasigma.io.tables import Row, WriteRows, csv_table
 from terrasigma.lidar import labelling
 from terrasigma.lidar.auditing.folder import (
     FIELDS,
+    INDEX,
     LABEL_ERROR,
     Audit,
     AuditedTile,
@@ -26,6 +27,7 @@ from terrasigma.lidar.auditing.folder import (
     open_audit,
 )
 from terrasigma.lidar.reviewing.judged import AuditVerdicts, Judged
+from terrasigma.lidar.reviewing.ledger import Ledger
 from terrasigma.progress import Progress, silent
 from terrasigma.report.delivery_facts import UNREADABLE
 
@@ -124,7 +126,8 @@ def _check_folder(audit: Audit, output: Path, overwrite: bool) -> None:
     if not output.is_dir():
         raise OutputError(f"{output} is a file; give a folder for the corrected tiles")
     if is_audit(output):
-        raise OutputError(f"{output} holds an audit; choose another folder for the corrected tiles")
+        held = "an audit" if (output / INDEX).exists() else "a corridor"
+        raise OutputError(f"{output} holds {held}; choose another folder for the corrected tiles")
     sources = [path for tile in audit.tiles.values() if (path := Path(tile.source)).exists()]
     homes = {home for path in sources for home in (path.parent, path.resolve().parent)}
     record = _read_record(output / HASHES)
@@ -178,7 +181,6 @@ class _Corrector:
         opened = open_tile(source) if source else self._audit.open(tile)[0]
         buffer, n_changed = self._audit.buffer_rows(tile), 0
         self._n_moved += not source
-        self._n_unindexed += any(vlr.key[0] == "copc" for vlr in opened.header.vlrs)
         dropped = () if source else tuple(FIELDS)
         with rewrite_tile(opened, path, {}, dropped) as writer:
             for judged in self._verdicts.chunks(tile, opened):
@@ -192,6 +194,10 @@ class _Corrector:
                     n_changed += len(changed)
                     self.n_copies += int(buffer.holds(judged.first_row + changed).sum())
                 writer.write(points, judged.codes, np.empty((len(points), 0)))
+        if source and is_same_kind and not n_changed:
+            shutil.copyfile(source, path)
+        else:
+            self._n_unindexed += any(vlr.key[0] == "copc" for vlr in opened.header.vlrs)
         return n_changed
 
     def _changes(
@@ -210,6 +216,11 @@ class _Corrector:
     def notes(self) -> Iterator[str]:
         if not self.applied:
             yield "no confirmed verdict changes a point, so the copies equal the delivery"
+        if self._audit.is_corridor and (
+            gaps := Ledger(self._audit, self._audit.findings()).reflights()
+        ):
+            ranks = ", ".join(str(finding.rank) for finding in gaps)
+            yield f"these confirmed findings need a reflight, and change no point: {ranks}"
         if self._n_moved:
             yield (
                 f"{self._n_moved:,} of the delivered files are no longer where they were audited, "

@@ -114,6 +114,8 @@ def audit(
     listing = read_index(Path(index)) if index else None
     journal, is_one_file = Journal(folder.absolute(), "audit"), bool(single_file(sources))
     is_audit = (folder / layout.INDEX).exists()
+    if (folder / layout.CORRIDOR_INDEX).exists() and not is_audit:
+        raise OutputError(f"{folder} holds a corridor; choose another folder for the audit")
     if not (is_audit or journal.is_begun()):
         _check_no_tiles(folder)
     if is_audit and is_one_file:

@@ -39,6 +39,8 @@ class ReviewResult:
     sample_judged: int
     sample_waiting: int
     notes: tuple[str, ...]
+    reflights: int = 0
+    """Those of `confirmed` that are stretches of wire with no returns, and so change no point."""
 
 
 class ReviewServer:
@@ -54,6 +56,8 @@ class ReviewServer:
     ) -> None:
         self._audit = audit = open_audit(folder)
         audit.check_any_source()
+        if sample:
+            audit.check_can_be_sampled()
         self._reviewer = _name(reviewer)
         check_output(audit.folder / VERDICTS, overwrite=True)
         with ExitStack() as started:
@@ -102,6 +106,7 @@ class ReviewServer:
             sample_judged=judged_count(self._audit),
             sample_waiting=len(waiting_points(self._audit)),
             notes=tuple(notes),
+            reflights=len(self._queue.ledger.reflights()),
         )
 
 
@@ -115,7 +120,7 @@ def review(
     on_ready: Callable[[str], object] | None = None,
     stop: threading.Event | None = None,
 ) -> ReviewResult:
-    """Serve the page for the folder that `audit` wrote, until Ctrl-C or until `stop` is set.
+    """Serve the page for the folder of `audit` or `corridor`, until Ctrl-C or `stop` is set.
 
     `port` 0 takes a free one. `reviewer`, by default the login name, is stored with each verdict.
     `sample` opens the blind sample. `on_ready` is given the page's address.
@@ -155,4 +160,5 @@ def _facts(audit: Audit, reviewer: str) -> ReviewFacts:
             for code, name in point_class.code_names().items()
         },
         tiles={tile.name: tile.bounds for tile in audit.tiles.values()},
+        can_be_sampled=not audit.is_corridor,
     )

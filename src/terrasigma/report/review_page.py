@@ -31,6 +31,7 @@ class ReviewFacts:
     code_names: Mapping[int, str]
     tiles: Mapping[str, Sequence[float]]
     """The bounds of each, by name."""
+    can_be_sampled: bool = True
 
 
 def review_pages(facts: ReviewFacts) -> dict[str, tuple[str, bytes]]:
@@ -40,6 +41,7 @@ def review_pages(facts: ReviewFacts) -> dict[str, tuple[str, bytes]]:
     keys = class_keys(facts.classes)
     setup = {
         "folder": facts.folder,
+        "can_be_sampled": facts.can_be_sampled,
         "classes": [
             {"name": name, "codes": codes, "keys": keys[name], "colour": colours[_usual(codes)]}
             for name, codes in facts.classes.items()

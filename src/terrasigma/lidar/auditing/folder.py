@@ -1,4 +1,8 @@
-"""The folder that `audit` writes, and that `review`, `apply`, `accept` and `train` read."""
+"""The folder that `audit` writes, and that `review`, `apply`, `accept` and `train` read.
+
+`corridor` writes the same index under a name of its own. It scores only its findings' points, so
+nothing that does not know this may take it for an audit.
+"""
 
 import hashlib
 import json
@@ -28,6 +32,7 @@ from terrasigma.report.delivery_facts import Problem
 from terrasigma.report.finding import Finding
 
 INDEX, FINDINGS, REPORT = "audit.sqlite", "findings.gpkg", "report.html"
+CORRIDOR_INDEX = "corridor.sqlite"
 SUSPECT_FROM = 0.5
 """From this `label_error`, a point has a suggestion and may be in a finding."""
 
@@ -138,6 +143,20 @@ class Audit:
     buffers: Mapping[str, Buffer]
     """By the name of every tile."""
     format: int
+    is_corridor: bool = False
+
+    @property
+    def index(self) -> Path:
+        return self.folder / (CORRIDOR_INDEX if self.is_corridor else INDEX)
+
+    @property
+    def command(self) -> str:
+        """The one that wrote it."""
+        return _command(self.is_corridor)
+
+    def needs_reflight(self, finding: Finding) -> bool:
+        """Its points are rightly labelled, and only flank a stretch of wire with no returns."""
+        return self.is_corridor and finding.suggested == finding.delivered
 
     @cached_property
     def distinct_tiles(self) -> dict[str, AuditedTile]:
@@ -186,7 +205,7 @@ class Audit:
             ).fetchone()
         if not stored:
             raise InputError(
-                f"{self.folder / INDEX} has no guide to {tile.name}; run `audit --overwrite` again"
+                f"{self.index} has no guide to {tile.name}; run `{self.command} --overwrite` again"
             )
         return Guide(*stored[1:])
 
@@ -207,8 +226,8 @@ class Audit:
         if self.settings.findings_only:
             delivered = open_tile(self._needed_source(tile))
             if delivered.point_count != tile.points:
-                raise _changed(tile.source)
-            opened: Tile = ScoredTile(delivered, self.audited_path(tile))
+                raise self._changed(tile.source)
+            opened: Tile = ScoredTile(delivered, self.audited_path(tile), self.command)
         else:
             opened = open_tile(self.audited_path(tile))
         return opened, resolve_units(opened, units or tile.units or self.settings.units, tile.zone)
@@ -218,9 +237,16 @@ class Audit:
         if self.settings.findings_only:
             self._needed_source(tile)
         if file_sha256(self.audited_path(tile)) != tile.audited_sha256:
-            raise _changed(self.audited_path(tile))
+            raise self._changed(self.audited_path(tile))
         if Path(tile.source).exists() and file_sha256(Path(tile.source)) != tile.sha256:
-            raise _changed(tile.source)
+            raise self._changed(tile.source)
+
+    def check_can_be_sampled(self) -> None:
+        if self.is_corridor:
+            raise InputError(
+                f"{self.folder} holds a corridor, which scores too few points for a blind sample; "
+                "run `audit` on the tiles, and give that folder"
+            )
 
     def check_any_source(self) -> None:
         """Refuse an audit none of whose points can be shown."""
@@ -231,16 +257,26 @@ class Audit:
     def _needed_source(self, tile: AuditedTile) -> Path:
         if path := tile.local_las():
             return path
-        finding, remedy = "is no longer there", "put it back, or audit it where it is now"
+        again = "run `corridor --overwrite` on" if self.is_corridor else "audit"
+        finding, remedy = "is no longer there", f"put it back, or {again} it where it is now"
         if "://" in tile.source or Path(tile.source).exists():
             finding = "is remote" if "://" in tile.source else "is not LAS or LAZ"
             remedy = "run `audit --overwrite` without --findings-only"
+            if self.is_corridor:
+                remedy = f"{again} local LAS or LAZ files"
         raise InputError(
             f"{tile.source} {finding}, and {self.folder} holds no copy of it; {remedy}"
         )
 
     def _index(self) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.folder / INDEX, _FORMAT)
+        return transaction(self.index, _FORMAT)
+
+    def _changed(self, path: str | Path) -> InputError:
+        since = "`corridor` was run" if self.is_corridor else "the audit"
+        return InputError(
+            f"{path} has changed since {since}, so its verdicts may not fit it; "
+            f"restore it, or run `{self.command} --overwrite` on the delivery as it is now"
+        )
 
 
 def _finding(stored: dict) -> Finding:
@@ -254,21 +290,22 @@ def _own_rows(database: sqlite3.Connection, finding: Finding) -> Rows:
     return unpack_rows(packed)
 
 
-def _changed(path: str | Path) -> InputError:
-    return InputError(
-        f"{path} has changed since the audit, so its verdicts may not fit it; "
-        "restore it, or run `audit --overwrite` on the delivery as it is now"
-    )
+def _command(is_corridor: bool) -> str:
+    return "corridor" if is_corridor else "audit"
 
 
 def is_audit(folder: str | Path) -> bool:
-    return (Path(folder) / INDEX).is_file()
+    """Or a corridor's folder, which opens as one."""
+    return any((Path(folder) / name).is_file() for name in (INDEX, CORRIDOR_INDEX))
 
 
 def open_audit(folder: str | Path) -> Audit:
     if not is_audit(folder):
-        raise InputError(f"{folder} holds no audit; give the folder that `audit -o` wrote")
-    path = Path(folder) / INDEX
+        raise InputError(
+            f"{folder} holds no audit; give the folder that `audit -o` or `corridor -o` wrote"
+        )
+    is_corridor = not (Path(folder) / INDEX).is_file()
+    path = Path(folder) / (CORRIDOR_INDEX if is_corridor else INDEX)
     try:
         with transaction(path, _FORMAT) as database:
             [[text]] = database.execute("SELECT json FROM settings")
@@ -291,9 +328,11 @@ def open_audit(folder: str | Path) -> Audit:
         if any(Path(tile.name).name != tile.name for tile in tiles):
             raise ValueError("a tile's name is a path")
         by_name = {tile.name: tile for tile in tiles}
-        return Audit(Path(folder), Settings(**stored), by_name, buffers, format)
+        return Audit(Path(folder), Settings(**stored), by_name, buffers, format, is_corridor)
     except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({error}); run `audit --overwrite` again") from error
+        raise InputError(
+            f"{path} is damaged ({error}); run `{_command(is_corridor)} --overwrite` again"
+        ) from error
 
 
 def write_index(

@@ -67,16 +67,20 @@ def write_findings(
 ) -> None:
     """Outlines are in the CRS of most tiles; `x`, `y` and `z` stay in their own tile's."""
     common = CommonSystem(crs_of_tile)
-    columns = columns_of(findings, _COLUMNS)
-    columns["other_tiles"] = text_column([", ".join(f.other_tiles) for f in findings])
-    qml = page.render("findings.qml", bands=RANK_BANDS, rgb=ImageColor.getrgb)
-    layers = [Layer(LAYER, columns, [common.moved(f.outline, f.tile) for f in findings], qml)]
+    layers = [findings_layer(findings, common)]
     if mapped := map_tiles(tiles, problems):
         rings = [common.moved(_ring(tile.bounds), tile.name) for tile in mapped]
         qml = page.render("tiles.qml", risks=RISKS, rgb=ImageColor.getrgb)
         layers.append(Layer("tiles", _tile_columns(mapped), rings, qml))
         layers.append(Layer("problems", columns_of(problems, _PROBLEM_COLUMNS)))
     write_layers(path, layers, common.crs)
+
+
+def findings_layer(findings: Sequence[Finding], common: CommonSystem) -> Layer:
+    columns = columns_of(findings, _COLUMNS)
+    columns["other_tiles"] = text_column([", ".join(f.other_tiles) for f in findings])
+    qml = page.render("findings.qml", bands=RANK_BANDS, rgb=ImageColor.getrgb)
+    return Layer(LAYER, columns, [common.moved(f.outline, f.tile) for f in findings], qml)
 
 
 def _tile_columns(tiles: Sequence[MapTile]) -> dict[str, np.ndarray]:

@@ -49,34 +49,54 @@ class Guide:
         return np.frombuffer(zlib.decompress(self.cells), np.uint8).reshape(-1, _WRAP**2 // 8)
 
 
+class CellMarks:
+    """Takes the points of a tile in any order, from one thread at a time."""
+
+    def __init__(self, tile: Tile, units: Units) -> None:
+        self._tile, self._units, self._is_begun = tile, units, False
+        self._bits = np.zeros((-(-tile.point_count // SPAN_POINTS), _WRAP**2 // 8), np.uint8)
+        self._sides = np.full(2, float(CELL_METRES))
+
+    def add(self, first_row: int, points: Points) -> None:
+        tile = self._tile
+        if not self._is_begun:
+            few = tile.points(points.records[:: len(points) // 1000 + 1])
+            usual = np.median(self._units.to_metres(few)[:, :2], axis=0)
+            self._sides = CELL_METRES * units_per_metre(self._units, usual).round(12)
+            self._is_begun = True
+        scales, offsets = tile.scales[:2] / self._sides, tile.offsets[:2] / self._sides
+        xy = np.ascontiguousarray(points.records[:, :8].view("<i8")).view("<i4")
+        _mark(xy, scales, offsets, first_row, SPAN_POINTS, self._bits)
+
+    def guide(self, backdrop: Backdrop) -> Guide:
+        cell_x, cell_y = self._sides.tolist()
+        return Guide(SPAN_POINTS, cell_x, cell_y, zlib.compress(self._bits.data), backdrop.png())
+
+
 class GuideMaker:
     """Takes the points of a tile in order."""
 
     def __init__(self, tile: Tile, units: Units, bounds: tuple[float, ...]) -> None:
-        self._tile, self._units, self._done = tile, units, 0
-        self._bits = np.zeros((-(-tile.point_count // SPAN_POINTS), _WRAP**2 // 8), np.uint8)
-        self._sides = np.full(2, float(CELL_METRES))
+        self._units, self._marks, self._done = units, CellMarks(tile, units), 0
         self._backdrop = Backdrop(bounds, min(tile.point_count, _PICTURE_POINTS))
 
     def add(self, points: Points) -> None:
-        tile = self._tile
         # The backdrop has pixels for `_PICTURE_POINTS`, and more points smooth it.
-        few = tile.points(points.records[:: max(tile.point_count // (2 * _PICTURE_POINTS), 1)])
-        if not self._done:
-            usual = np.median(self._units.to_metres(few)[:, :2], axis=0)
-            self._sides = CELL_METRES * units_per_metre(self._units, usual).round(12)
-        x, y, z = (few.integer_xyz * tile.scales + tile.offsets).T
-        z /= self._units.heights_to_file(np.ones(1))
-        self._backdrop.add(x, y, np.where(few.withheld, -np.inf, z))
-        scales, offsets = tile.scales[:2] / self._sides, tile.offsets[:2] / self._sides
-        xy = np.ascontiguousarray(points.records[:, :8].view("<i8")).view("<i4")
-        _mark(xy, scales, offsets, self._done, SPAN_POINTS, self._bits)
+        self._backdrop.add(*picture_points(points, self._units, 2 * _PICTURE_POINTS))
+        self._marks.add(self._done, points)
         self._done += len(points)
 
     def guide(self) -> Guide:
-        png = self._backdrop.png()
-        cell_x, cell_y = self._sides.tolist()
-        return Guide(SPAN_POINTS, cell_x, cell_y, zlib.compress(self._bits.data), png)
+        return self._marks.guide(self._backdrop)
+
+
+def picture_points(points: Points, units: Units, of_tile: int) -> NDArray[np.float64]:
+    """Their share of about so many points of the tile, as the rows that a backdrop takes."""
+    tile = points.tile
+    few = tile.points(points.records[:: max(tile.point_count // of_tile, 1)])
+    xyz = (few.integer_xyz * tile.scales + tile.offsets).T
+    xyz[2] = np.where(few.withheld, -np.inf, xyz[2] / units.heights_to_file(np.ones(1)))
+    return xyz
 
 
 def units_per_metre(units: Units, xy_metres: NDArray[np.float64]) -> NDArray[np.float64]:

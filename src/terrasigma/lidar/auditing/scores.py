@@ -10,6 +10,7 @@ import struct
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +36,8 @@ _COUNTS = struct.Struct("<II")
 _BITS_BEYOND_HALF = 13
 """A float32 that is exact in float16 ends in this many zeros."""
 _FIELD_BYTES = 4 * len(FIELDS)
+_SPARSE_STEPS = 128
+"""Few enough for a byte, and each is exact in float16."""
 
 
 def scores_name(name: str) -> str:
@@ -90,12 +93,42 @@ def write_scores(tile: Tile, path: Path) -> Iterator[ScoresWriter]:
         writer.finish()
 
 
+def write_sparse_scores(
+    path: Path, n_points: int, rows: NDArray[np.int64], fields: NDArray[np.float32]
+) -> None:
+    """Only these rising `rows` are assessed. `fields` has a column for each of `FIELDS`."""
+    levels = np.r_[np.nan, np.arange(_SPARSE_STEPS + 1) / _SPARSE_STEPS]
+    spans = []
+    for first in range(0, n_points, _SPAN_POINTS):
+        count = min(_SPAN_POINTS, n_points - first)
+        own = slice(*rows.searchsorted([first, first + count]))
+        if own.start == own.stop:
+            spans.append(_unassessed_span(count))
+        else:
+            places, chosen = (rows[own] - first).astype("<u2"), np.zeros(count, np.uint8)
+            chosen[places] = 1 + np.rint(fields[own, 0] * _SPARSE_STEPS)
+            spans.append(_pack(levels, places, fields[own, 1], chosen))
+    offsets = np.cumsum([_HEAD.size, *map(len, spans)]).astype("<u8")
+    head = _HEAD.pack(_MAGIC, _SPAN_POINTS, n_points)
+    path.write_bytes(b"".join([head, *spans, offsets.tobytes()]))
+
+
+def is_scores(content: bytes) -> bool:
+    return content.startswith(_MAGIC)
+
+
+@lru_cache(2)
+def _unassessed_span(count: int) -> bytes:
+    nothing = np.empty(0, "<u2")
+    return _pack(np.array([np.nan]), nothing, nothing, np.zeros(count, np.uint8))
+
+
 class ScoredTile(Tile):
     """Reads as the audited copy would: each delivered record, and then `FIELDS`."""
 
-    def __init__(self, delivered: Tile, scores: Path) -> None:
+    def __init__(self, delivered: Tile, scores: Path, command: str = "audit") -> None:
         vars(self).update(vars(delivered))
-        self._delivered, self._scores = delivered, scores
+        self._delivered, self._scores, self._command = delivered, scores, command
         self.record_length = delivered.record_length + _FIELD_BYTES
         added, _ = parse_fields(
             [describe_floats(FIELDS)], delivered.record_length, self.record_length
@@ -139,7 +172,7 @@ class ScoredTile(Tile):
                 yield file
             except (ValueError, IndexError, OSError, struct.error, zlib.error) as error:
                 raise InputError(
-                    f"{self._scores} is damaged ({error}); run `audit --overwrite` again"
+                    f"{self._scores} is damaged ({error}); run `{self._command} --overwrite` again"
                 ) from error
 
 
@@ -170,10 +203,14 @@ def _encode(codes: NDArray[np.uint8], fields: NDArray[np.float32]) -> bytes:
     firsts, places, chosen = _split(codes, fields)
     if len(firsts) > 256:
         raise ValueError(f"label_error takes at most 256 values, not {len(firsts)}")
-    parts = fields[firsts, 0].astype("<f2"), places, fields[places, 1].astype("<f2"), chosen
+    return _pack(fields[firsts, 0], places, fields[places, 1], chosen)
+
+
+def _pack(levels: NDArray, places: NDArray, suggested: NDArray, chosen: NDArray) -> bytes:
+    parts = levels.astype("<f2"), places, suggested.astype("<f2"), chosen
     # Searching for repeats would take three times as long, and these bytes have few.
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    plain = _COUNTS.pack(len(firsts), len(places)) + b"".join(part.tobytes() for part in parts)
+    plain = _COUNTS.pack(len(levels), len(places)) + b"".join(part.tobytes() for part in parts)
     return packer.compress(plain) + packer.flush()
 
 

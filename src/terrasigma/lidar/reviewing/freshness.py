@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from terrasigma.errors import InputError
-from terrasigma.lidar.auditing.folder import INDEX, Audit
+from terrasigma.lidar.auditing.folder import Audit
 
 
 class Freshness:
@@ -13,12 +13,12 @@ class Freshness:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self._index = _stamp(audit.folder / INDEX)
+        self._index = _stamp(audit.index)
         self._checked: dict[str, object] = {}
         self._locks = {name: threading.Lock() for name in audit.tiles}
 
     def check_index(self) -> None:
-        if _stamp(self._audit.folder / INDEX) != self._index:
+        if _stamp(self._audit.index) != self._index:
             raise InputError(
                 f"{self._audit.folder} has been audited again since this review began; "
                 "your verdicts are kept, so stop `terrasigma review` and run it again"

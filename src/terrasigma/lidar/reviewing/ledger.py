@@ -61,6 +61,11 @@ class Ledger:
     def outcomes(self) -> NDArray[np.float64]:
         return np.array([np.nan, 1, 0, np.nan])[self.statuses]
 
+    def reflights(self) -> list[Finding]:
+        """The confirmed findings that no class can mend, by rank."""
+        confirmed = np.flatnonzero(self.statuses == STATUSES.index(CONFIRMED))
+        return [*filter(self._audit.needs_reflight, (self._findings[k] for k in confirmed))]
+
     def latest_by(self, reviewer: str) -> Verdict | None:
         return next((v for v in reversed(self._verdicts.values()) if v.reviewer == reviewer), None)
 

@@ -66,7 +66,10 @@ class QueueMode:
         """Every finding's place and status for the map, and the kinds to filter by."""
         xy = np.array([(f.x, f.y) for f in self.findings], np.float64).reshape(-1, 2)
         ranks = np.array(list(self._place), np.uint32)
-        kinds = Counter((f.delivered_name, f.suggested_name) for f in self.findings)
+        kinds = Counter(
+            (f.delivered_name, "reflight" if self._audit.needs_reflight(f) else f.suggested_name)
+            for f in self.findings
+        )
         arrays: dict[str, NDArray] = {"xy": xy, "rank": ranks, "status": self.ledger.statuses}
         return pack({"kinds": [[*kind, count] for kind, count in kinds.items()]}, arrays)
 
@@ -110,8 +113,12 @@ class QueueMode:
         subject = self._view(place).subject
         assert subject
         kept, codes = _kept(message, len(subject.delivered)), subject.delivered
-        if verdict == CONFIRMED:
-            codes = self._corrected(finding, subject, value(message, "class", str, optional=True))
+        name = value(message, "class", str, optional=True)
+        if verdict == CONFIRMED and self._audit.needs_reflight(finding):
+            if name is not None:
+                raise InputError("this finding is of missing returns, so it takes no class")
+        elif verdict == CONFIRMED:
+            codes = self._corrected(finding, subject, name)
             if (codes == subject.delivered)[kept].all():
                 raise InputError("these points already have that class; choose another, or dismiss")
         parts = []
@@ -183,6 +190,7 @@ class QueueMode:
             "probability": self._ranking.probability(place),
             "audited_probability": finding.probability,
             "status": STATUSES[self.ledger.statuses[place]],
+            "reflight": self._audit.needs_reflight(finding),
         }
         if standing := self.ledger.standings.get(place):
             code, reviewer = int(standing.verdict.codes[0]), standing.verdict.reviewer

@@ -26,6 +26,7 @@ const ranks = (from, to) => list.findings.slice(from, to).map(({ rank }) => rank
 const percent = (share) => `${Math.max(1, Math.min(99, Math.round(100 * share)))}%`;
 const tilesOf = ({ tile, other_tiles: others }) => (others.length ? `${tile} and ${others.length} more` : tile);
 const suggestion = () => setup.classes.find(({ codes }) => codes.includes(current().suggested));
+const confirmedAs = ({ reflight }, name) => (reflight ? "confirmed for reflight" : `confirmed as ${name}`);
 const fits = ({ codes }) => Math.min(...codes) <= stage.view.max_class;
 
 // The list to ask for: those before the reviewer, `next`, and then the best of the others.
@@ -81,7 +82,8 @@ async function show() {
   $("facts").replaceChildren(...(finding ? facts(finding) : []));
   if (!finding) {
     shownRank = null;
-    const next = `\`terrasigma apply ${setup.folder} -o OUT\` writes the corrected tiles.\n\`terrasigma accept ${setup.folder}\` draws a blind sample.`;
+    const sample = setup.can_be_sampled ? `\n\`terrasigma accept ${setup.folder}\` draws a blind sample.` : "";
+    const next = `\`terrasigma apply ${setup.folder} -o OUT\` writes the corrected tiles.${sample}`;
     return stage.say(list.counts.open || filter.status !== "open" ? "No finding is in this list." : `No finding is left to judge.\n\n${next}`);
   }
   if (finding.rank !== shownRank) {
@@ -95,15 +97,15 @@ async function show() {
 }
 
 function facts(finding) {
-  const { rank, points, probability, audited_probability: audited, standing, status } = finding;
+  const { rank, points, probability, audited_probability: audited, standing, status, reflight } = finding;
   const size = ["length", "width", "height"].map((side) => finding[side].toFixed(1)).join(" × ");
   const revised = percent(audited) === percent(probability) ? "" : ` (${percent(audited)} before the verdicts)`;
   const digits = Math.abs(finding.x) <= 360 && Math.abs(finding.y) <= 90 ? 6 : 1;
-  const texts = [`#${rank}`, `${percent(probability)} likely wrong${revised}`, `${count(points, "point")}, ${size} m`];
+  const texts = [`#${rank}`, `${percent(probability)} likely ${reflight ? "to need a reflight" : "wrong"}${revised}`, `${count(points, "point")}${reflight ? " beside the gap" : ""}, ${size} m`];
   const where = element("span", { className: "copy" }, `${finding.x.toFixed(digits)}, ${finding.y.toFixed(digits)}`);
   const lines = [element("p", {}, ...texts.map((text) => element("span", {}, text))), element("p", {}, element("span", { title: finding.other_tiles.join("\n") }, tilesOf(finding)), where)];
   if (standing) {
-    const what = status === "confirmed" ? `confirmed as ${standing.class}` : status;
+    const what = status === "confirmed" ? confirmedAs(finding, standing.class) : status;
     const extent = standing.points < points ? ` for ${count(standing.points, "point")}` : "";
     lines[1].prepend(element("b", { className: status }, `${what}${extent} (${standing.reviewer})`));
   }
@@ -113,21 +115,24 @@ function facts(finding) {
 stage.onChange = () => {
   const finding = stage.view && current();
   for (const button of document.querySelectorAll(".verdict, .trim button")) button.disabled = !finding;
-  $("if-confirmed").textContent = finding ? `it is ${chosen?.name ?? finding.suggested_name}` : "";
-  $("if-dismissed").textContent = finding ? `it is ${finding.delivered_name}` : "";
+  const names = finding ? [chosen?.name ?? finding.suggested_name, finding.delivered_name] : [];
+  const meanings = finding?.reflight ? ["reflight; no point changes", "no reflight"] : names.map((name) => `it is ${name}`);
+  $("if-confirmed").textContent = meanings[0] ?? "";
+  $("if-dismissed").textContent = meanings[1] ?? "";
   $("kept").textContent = finding ? `${number(trim.count)} of ${number(finding.points)} kept` : "";
   setup.classes.forEach((pointClass, k) => {
-    const isSuggested = finding && pointClass === suggestion();
+    const isSuggested = finding && !finding.reflight && pointClass === suggestion();
     const isDelivered = finding && pointClass.codes.includes(finding.delivered);
-    classButtons[k].disabled = !finding || !fits(pointClass);
+    classButtons[k].disabled = !finding || finding.reflight || !fits(pointClass);
     classButtons[k].title = finding && !fits(pointClass) ? "This tile's point format cannot hold its code" : "";
-    classButtons[k].ariaPressed = Boolean(finding) && pointClass === (chosen ?? suggestion());
+    classButtons[k].ariaPressed = Boolean(finding) && !finding.reflight && pointClass === (chosen ?? suggestion());
     classButtons[k].lastChild.textContent = isSuggested ? "suggested" : isDelivered ? "delivered" : "";
   });
 };
 
 function choose(pointClass) {
   if (!stage.view || busy()) return;
+  if (current().reflight) return fail("This finding is of missing returns, so it takes no class.");
   if (!fits(pointClass)) return fail(`This tile's point format cannot hold code ${pointClass.codes[0]}, ${pointClass.name}.`);
   fail("");
   chosen = pointClass === suggestion() ? null : pointClass;
@@ -141,7 +146,7 @@ function judge(verdict, wantsToStay) {
     const [{ rank, points, suggested_name: suggested }, nKept] = [current(), trim.count];
     if (!nKept) throw new Error("every point is trimmed away; press Esc to bring them back");
     const stays = wantsToStay && nKept < points;
-    const what = verdict === "confirmed" ? `confirmed as ${chosen?.name ?? suggested}` : verdict;
+    const what = verdict === "confirmed" ? confirmedAs(current(), chosen?.name ?? suggested) : verdict;
     const next = listing(ranks(list.at + Number(!stays), list.at + 1 + PINNED_AHEAD));
     // In the list of its own status it stays, behind the reviewer.
     if (verdict === filter.status && !stays) next.pinned.splice(next.at++, 0, rank);
