@@ -1,0 +1,1 @@
+"""The analysis behind `corridor`: from labelled points to spans, clearances and faults."""
