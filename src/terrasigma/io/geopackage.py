@@ -35,8 +35,9 @@ class Layer:
     name: str
     columns: Mapping[str, np.ndarray]
     """NaN is null, as is what a masked array hides."""
-    rings: Sequence[Ring] | None = None
-    """Each row's corners, not closed. A row with none has no shape, and a table has no rings."""
+    rings: Sequence[Ring | bytes] | None = None
+    """Each row's corners, not closed, or else its well-known binary. A row with none has no shape,
+    and a table has no rings."""
     qml: str = ""
     """Its default style."""
     kind: str = "Polygon"
@@ -134,9 +135,9 @@ def columns_of(
     return columns
 
 
-def _well_known_binary(ring: Ring, kind: str) -> bytes | None:
-    if not ring:
-        return None
+def _well_known_binary(ring: Ring | bytes, kind: str) -> bytes | None:
+    if not ring or isinstance(ring, bytes):
+        return ring or None
     counts = [] if kind.startswith("Point") else [len(ring)]
     if kind == "Polygon":
         ring, counts = [*ring, ring[0]], [1, len(ring) + 1]

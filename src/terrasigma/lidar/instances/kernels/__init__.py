@@ -1,0 +1,1 @@
+"""The compiled loops of `objects`. They check no bounds."""

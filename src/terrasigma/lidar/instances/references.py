@@ -1,0 +1,131 @@
+"""What objects are compared with: a layer of polygons, or the objects of other tiles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyproj
+
+from terrasigma.errors import InputError
+from terrasigma.io.crs import horizontal_part, same_across
+from terrasigma.io.folders import Paths, listed
+from terrasigma.io.locations import Location
+from terrasigma.io.tile_index import read_index
+from terrasigma.lidar.deliveries.studies import Study
+from terrasigma.lidar.instances import runs as cell_sets
+from terrasigma.lidar.instances.found import Floats, Objects
+from terrasigma.lidar.instances.kernels.cells import Numbers
+from terrasigma.lidar.instances.legend import KIND_NAMES, kind_named
+from terrasigma.lidar.instances.matching import Reference
+from terrasigma.lidar.instances.outlines import Outlines
+from terrasigma.lidar.instances.search import Frame, Search
+
+_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
+_REMEDY = "give polygons in a GeoPackage, Shapefile or GeoJSON, or classified tiles"
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """In their own coordinates. Rings are as in `Outlines`, and any of them may be a hole."""
+
+    kind: Numbers
+    rings: Outlines
+    crs: pyproj.CRS | None
+
+    @classmethod
+    def read(cls, path: Path, usual_kind: int) -> Self:
+        """The first layer that has any. A column called `kind` may name each one's kind."""
+        try:
+            tables = read_index(path).tables
+        except InputError as error:
+            finding = str(error).removeprefix(f"index {path}").split(";")[0]
+            finding = finding.replace("lists no tiles", "has no polygons")
+            raise InputError(f"reference {path}{finding}; {_REMEDY}") from error
+        for table in tables:
+            rings = [_rings(corners) for corners in table.outlines or ()]
+            if any(rings):
+                named = {name.lower(): cells for name, cells in table.columns.items()}
+                kinds = np.array([*map(kind_named, named.get("column 'kind'", [""] * len(rings)))])
+                owners = np.arange(len(rings)).repeat([*map(len, rings)])
+                every = [ring for own in rings for ring in own]
+                is_later = np.diff(owners, prepend=-1) == 0
+                shapes = Outlines(np.vstack(every), np.array([*map(len, every)]), owners, is_later)
+                kinds[~np.isin(kinds, [*KIND_NAMES])] = usual_kind
+                return cls(kinds, shapes, table.crs)
+        raise InputError(f"reference {path} has no polygons; {_REMEDY}")
+
+    def within(self, frame: Frame) -> Reference:
+        corners = self.rings.corners
+        ours, theirs = (crs and horizontal_part(crs).to_2d() for crs in (frame.crs, self.crs))
+        if ours and theirs and all(crs.is_projected or crs.is_geographic for crs in (ours, theirs)):
+            move = pyproj.Transformer.from_crs(theirs, ours, always_xy=True)
+            corners = np.column_stack(move.transform(*corners.T))
+        with np.errstate(all="ignore"):
+            metres = frame.units.from_file(corners)
+        rings = Outlines(metres, self.rings.counts, self.rings.owners, self.rings.is_hole)
+        return _covered(frame, self.kind, rings)
+
+
+class ReferenceSource:
+    """Polygons are read at once, so that a bad file is refused before any work."""
+
+    def __init__(self, source: Paths, usual_kind: int) -> None:
+        self._sources = listed(source)
+        layers = [p for p in map(Path, map(str, self._sources)) if p.suffix.lower() in _SUFFIXES]
+        if layers and self._sources[1:]:
+            raise InputError(f"reference {layers[0]} is one of several; give one layer, or tiles")
+        self._polygons = Polygons.read(layers[0], usual_kind) if layers else None
+        self.files: Sequence[Location] = layers
+
+    def opened(
+        self, study: Study, folder: Location, search: Search
+    ) -> Callable[[Frame], Reference]:
+        if self._polygons:
+            return self._polygons.within
+        with replace(study, sources=self._sources).tiles(folder, (), False) as tiles:
+            frames = search.frames(tiles)
+            for message in tiles.failures.values():
+                raise InputError(f"reference {message}")
+        return partial(_from_tiles, frames)
+
+
+def _from_tiles(frames: Sequence[Frame], frame: Frame) -> Reference:
+    """Nothing is reprojected, so only tiles that are measured alike count."""
+
+    def is_alike(other: Frame) -> bool:
+        ours, theirs = frame.crs, other.crs
+        is_same = not (ours and theirs) or same_across(ours, theirs)
+        return is_same and frame.units.zone == other.units.zone
+
+    objects = Objects.joined([other.objects for other in frames if is_alike(other)])
+    return _covered(frame, objects.found.kind, objects.outlines, objects.runs)
+
+
+def _covered(
+    frame: Frame, kinds: Numbers, rings: Outlines, runs: Numbers | None = None
+) -> Reference:
+    """Those whose middle lies on a tile, and that hold a cell."""
+    owners = rings.owners.repeat(rings.counts)
+    with np.errstate(invalid="ignore"):
+        sums = [np.bincount(owners, axis, len(kinds)) for axis in rings.corners.T]
+        middles = np.column_stack(sums) / np.bincount(owners, minlength=len(kinds))[:, None]
+    kept = frame.tiles_at(middles) >= 0
+    runs = rings.only(kept[rings.owners]).cells() if runs is None else runs
+    kept &= cell_sets.areas(runs, len(kinds)) > 0
+    runs = cell_sets.renumbered(runs, np.where(kept, kept.cumsum() - 1, -1))
+    outlines, _ = Outlines.around(runs, int(kept.sum()))
+    return Reference(kinds[kept], np.flatnonzero(kept) + 1, outlines, runs)
+
+
+def _rings(corners: Floats) -> list[Floats]:
+    """A shape's rings follow each other, and each ends where it began. Lines have none."""
+    rings = []
+    while len(closed := np.flatnonzero((corners[3:] == corners[:1]).all(axis=1))):
+        # Corners may be repeated.
+        end = closed[np.diff(closed, append=-1) != 1][0] + 4
+        rings.append(corners[:end])
+        corners = corners[end:]
+    return rings
