@@ -29,6 +29,7 @@ from terrasigma.io.las_header import (
 from terrasigma.io.locations import Location, locate
 
 _LONGEST_PADDING = 65_536
+_UNTIMED_FORMATS = (0, 2)
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,28 @@ class Layout:
     max_class: int
     synthetic_bit: int
     withheld_bit: int
+    source_byte: int
+    """Where the point source id starts. Any GPS time follows it."""
     overlap_bit: int = 0
 
 
 RETURNS_BYTE, FLAGS_BYTE = 14, 15
-LEGACY = Layout(return_bits=3, class_byte=15, max_class=31, synthetic_bit=0x20, withheld_bit=0x80)
+LEGACY = Layout(
+    return_bits=3,
+    class_byte=15,
+    max_class=31,
+    synthetic_bit=0x20,
+    withheld_bit=0x80,
+    source_byte=18,
+)
 EXTENDED = Layout(
-    return_bits=4, class_byte=16, max_class=255, synthetic_bit=1, withheld_bit=4, overlap_bit=8
+    return_bits=4,
+    class_byte=16,
+    max_class=255,
+    synthetic_bit=1,
+    withheld_bit=4,
+    source_byte=20,
+    overlap_bit=8,
 )
 
 
@@ -224,6 +240,19 @@ class Points:
     @property
     def overlap(self) -> np.ndarray:
         return (self.records[:, FLAGS_BYTE] & self.tile.layout.overlap_bit) != 0
+
+    @property
+    def point_source_id(self) -> np.ndarray:
+        first = self.tile.layout.source_byte
+        return self.records[:, first : first + 2].view("<u2")[:, 0]
+
+    @property
+    def gps_time(self) -> np.ndarray:
+        """NaN in the point formats that have none."""
+        if self.tile.point_format in _UNTIMED_FORMATS:
+            return np.full(len(self), np.nan)
+        first = self.tile.layout.source_byte + 2
+        return self.records[:, first : first + 8].view("<f8")[:, 0]
 
     def field(self, name: str) -> np.ndarray:
         """An extra dimension, with its scale and offset applied."""

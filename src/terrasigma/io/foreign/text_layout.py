@@ -14,7 +14,7 @@ from terrasigma.io.new_cloud import COLOURS
 # A spreadsheet's errors, such as #N/A, start a row and not a comment.
 _COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]|##+[,;\t]))")
 NO_VALUE = ("", "na", "n/a", "#n/a", "null", "none", "-")
-_SEPARATORS = (";", "\t", ",", "|", None)
+SEPARATORS = (";", "\t", ",", "|", None)
 _PTS_COLUMNS = {4: ("intensity",), 6: COLOURS, 7: ("intensity", *COLOURS)}
 _NAME_THEM = "name the columns x, y and z in a header row"
 
@@ -51,11 +51,15 @@ def count_in(cells: list[str]) -> int | None:
     return int(cells[0]) if is_count else None
 
 
+def find_separator(lines: list[str]) -> str | None:
+    return max(SEPARATORS, key=lambda separator: _merit(lines, separator))
+
+
 def find_layout(lines: list[str], name: str) -> TextLayout:
     lines = ["" if "\0" in line else line for line in lines]
     if lines and lines[0].lower().split()[:1] == ["ncols"]:
         raise InputError(f"{name} is a raster; convert it to points, with gdal_translate -of XYZ")
-    separator = max(_SEPARATORS, key=lambda separator: _merit(lines, separator))
+    separator = find_separator(lines)
     rows = _rows(lines, separator)
     header_at, header = _find_header(lines, separator, rows)
     rows = {at: row for at, row in rows.items() if at > header_at}
@@ -75,7 +79,7 @@ def find_layout(lines: list[str], name: str) -> TextLayout:
     else:
         above = [line for line in lines[: min(rows)] if line.strip()]
         columns = _unnamed_columns(
-            table, _names(above[-1], separator) if above else [], name, notes
+            table, header_names(above[-1], separator) if above else [], name, notes
         )
     numerals = [cell for at in columns for cell in table[at] if NUMERAL.fullmatch(cell)]
     marks = find_marks(numerals, separator, name)
@@ -87,19 +91,19 @@ def find_layout(lines: list[str], name: str) -> TextLayout:
     return TextLayout(separator, marks, first_line, width, columns, notes)
 
 
-def _n_numerals(cells: list[str]) -> int:
+def n_numerals(cells: list[str]) -> int:
     return sum(1 for cell in cells if NUMERAL.fullmatch(cell))
 
 
 def _rows(lines: list[str], separator: str | None) -> dict[int, list[str]]:
     """The lines that look like points, by their place."""
     cells = {at: split(line, separator) for at, line in enumerate(lines) if not is_comment(line)}
-    return {at: row for at, row in cells.items() if _n_numerals(row) >= 2}
+    return {at: row for at, row in cells.items() if n_numerals(row) >= 2}
 
 
 def _is_title(row: list[str], width: int, point: list[str]) -> bool:
     """Whether a line has the wrong length, and starts with a word where points have a number."""
-    return len(row) != width and row[0][:1].isalpha() and bool(_n_numerals(point[:1]))
+    return len(row) != width and row[0][:1].isalpha() and bool(n_numerals(point[:1]))
 
 
 def _merit(lines: list[str], separator: str | None) -> tuple[int, ...]:
@@ -110,14 +114,14 @@ def _merit(lines: list[str], separator: str | None) -> tuple[int, ...]:
     rows = [[cell for cell in split(line, separator) if re.search(r"\d", cell)] for line in last]
     # Cut at its commas, "1,5 200,5" would seem to hold 5 200.
     whole = [
-        _n_numerals([cell for cell in row if separator != "," or " " not in cell]) for row in rows
+        n_numerals([cell for cell in row if separator != "," or " " not in cell]) for row in rows
     ]
     broken = [len(row) - count for row, count in zip(rows, whole, strict=True)]
     widths = {len(split(line, separator)) for line in last[-5:]}
     return median_high(whole), -median_high(broken), len(widths) == 1
 
 
-def _names(line: str, separator: str | None) -> list[str]:
+def header_names(line: str, separator: str | None) -> list[str]:
     line = line.strip(" \n").lstrip("#/%")
     # Between spaces, a unit belongs to the name before it.
     return split(line if separator else re.sub(r"\s+(?=[(\[])", "", line), separator)
@@ -129,14 +133,14 @@ def _find_header(
     """The last line that names the axes. Titles above it may hold numbers too."""
     for at in reversed(range(len(lines))):
         if at not in rows and sum(row < at for row in rows) <= min(len(rows) // 2, 10):
-            for candidate in (separator, *_SEPARATORS):
-                if set(AXES) <= set(meanings(names := _names(lines[at], candidate))):
+            for candidate in (separator, *SEPARATORS):
+                if set(AXES) <= set(meanings(names := header_names(lines[at], candidate))):
                     return at, names
     return -1, []
 
 
-def _is_numeric(cells: list[str]) -> bool:
-    return 2 * _n_numerals(cells) >= sum(cell.lower() not in NO_VALUE for cell in cells)
+def is_numeric(cells: list[str]) -> bool:
+    return 2 * n_numerals(cells) >= sum(cell.lower() not in NO_VALUE for cell in cells)
 
 
 def _named_columns(
@@ -150,7 +154,7 @@ def _named_columns(
     names = distinct(word or f"column_{at + 1}" for at, word in enumerate(header[: len(table)]))
     axes = [meanings(names)[axis] for axis in AXES]
     used = {at: word for at, word in enumerate(names) if header[at] or any(table[at])}
-    columns = {at: word for at, word in used.items() if word in axes or _is_numeric(table[at])}
+    columns = {at: word for at, word in used.items() if word in axes or is_numeric(table[at])}
     _note_text([word for at, word in used.items() if at not in columns], notes)
     return columns
 
@@ -159,10 +163,10 @@ def _unnamed_columns(
     table: list[list[str]], above: list[str], name: str, notes: list[str]
 ) -> dict[int, str]:
     used = [at for at, cells in enumerate(table) if any(cells)]
-    places = [at for at in used if _is_numeric(table[at])]
+    places = [at for at in used if is_numeric(table[at])]
     if len(places) < len(AXES):
         raise InputError(f"{name} has only {len(places)} columns of numbers; give x, y and z")
-    if len(above) == len(table) and all(above[at] for at in used) and not _n_numerals(above):
+    if len(above) == len(table) and all(above[at] for at in used) and not n_numerals(above):
         known = meanings(above)
         if len(places) > len(AXES) or (known and set(known) - {"z"}):
             lacking = next(axis for axis in AXES if axis not in known)

@@ -1,0 +1,110 @@
+"""What surveyors call the columns of a checkpoint file, their units and their kinds of cover."""
+
+import re
+from dataclasses import dataclass
+
+from terrasigma.io.crs import DEGREE, FOOT, METRE, US_FOOT, Unit, unit_named
+from terrasigma.io.foreign.names import AXES, meanings
+
+NVA, VVA = "NVA", "VVA"
+ANY_FOOT = Unit("feet", FOOT.size)
+"""A header's plain "ft" is written for either foot."""
+
+_MEASURED = r"measured|meas|lidar|laser|las|cloud|data|dataset|map|mapped|observed|obs|test|model"
+_SURVEYED = (
+    r"survey|surveyed|known|control|ref|reference|true|truth|field|gps|gnss|rtk|check|checkpoint|cp"
+    r"|gcp|ground|grid|local|utm\w*|zone|\d+[ns]?|spcs?|state|plane|na[vd]d?\d*|wgs\d*|etrs\d*|in"
+    r"|geoid\d+\w?|ortho|orthometric|msl|ahd|nap|value"
+)
+_UNIT = r"m|met(er|re)s?|(us|s|i|intl?)?(ft|feet|foot)(us)?|us|u|s|intl?|international|deg(rees)?"
+_MORE_AXES = (
+    ("x", "eastings|ost|ostwert|rechts|este?"),
+    ("y", "northings|nord|nordwert|hoch|norte"),
+    ("z", "ele?|elv|elevations|hg?t|rl|(reduced)?level|cota|hoogte|hauteur"),
+    ("z", r"ellip\w*"),
+)
+# The earlier is taken where a file has two.
+_OTHERS = {
+    "name": r"(check|control|survey)?(point|pt|pnt|cp|gcp|station|punkt)?"
+    r"(id|name|no|nr|num|number|nummer|label)?|p",
+    "cover": r"\w*(type|cover|nva|vva|veg|categor|class|desc|code|remark|note|comment)\w*|d",
+}
+_OPEN = r"\bx?nva|\b(non|un|not|no) ?veg|bare|open|urban|paved|pavement|asphalt|concrete|gravel"
+_OPEN += r"|road|hard|(short|low|mown) grass"
+_VEGETATED = r"\bx?vva|\bveg|forest|wood|tree|brush|shrub|scrub|(tall|high|long) (grass|weed)|crop"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Places in a row."""
+
+    axes: tuple[int, ...]
+    measured: dict[str, int]
+    """By axis: where the same point was found in the cloud."""
+    name: int | None
+    covers: tuple[int, ...]
+    """Any that may say whether a checkpoint is vegetated, the likeliest first."""
+
+
+def find_axes(header: list[str], measured: bool = False) -> dict[str, int]:
+    words = [_words(name) for name in header]
+    cores = [
+        "".join(w for w in own if not re.fullmatch(f"{_MEASURED}|{_SURVEYED}|{_UNIT}", w))
+        or "".join(own) * (len(own) == 1)
+        for own in words
+    ]
+    for at, own in enumerate(words):
+        if any(re.fullmatch(_MEASURED, word) for word in own) != measured:
+            cores[at] = ""
+    found = {axis: cores.index(core) for axis, core in meanings(cores).items() if axis in AXES}
+    for axis, pattern in _MORE_AXES:
+        if places := [at for at, core in enumerate(cores) if re.fullmatch(pattern, core)]:
+            found.setdefault(axis, places[0])
+    return found
+
+
+def named_columns(header: list[str]) -> Columns:
+    axes, measured = find_axes(header), find_axes(header, measured=True)
+    letters = {
+        at: re.sub(r"[\W_]", "", name.lower())
+        for at, name in enumerate(header)
+        if at not in (*axes.values(), *measured.values())
+    }
+    names, covers = (
+        [at for at, word in letters.items() if re.fullmatch(pattern, word)]
+        for pattern in _OTHERS.values()
+    )
+    covers.sort(key=lambda at: not re.search("type|cover|va", letters[at]))
+    name = min(names, key=lambda at: not letters[at], default=0 if 0 in letters else None)
+    return Columns(tuple(axes[axis] for axis in AXES), measured, name, tuple(covers))
+
+
+def unit_in(heading: str) -> Unit | None:
+    words = _words(heading)
+    if any(re.fullmatch(r"lat(itude)?|lon(g|gitude)?|lng|deg(rees)?", word) for word in words):
+        return DEGREE
+    units = [word for word in words if re.fullmatch(_UNIT, word)]
+    if not any(re.search("ft|feet|foot", word) for word in units):
+        return METRE if METRE in map(unit_named, units) else None
+    if any(re.fullmatch("us.*|s|sft|ftus|f..tus", word) for word in units) or re.search(
+        r"(?i)survey[ _]f(ee|oo)?t", heading
+    ):
+        return US_FOOT
+    return FOOT if any(word.startswith("i") for word in units) else ANY_FOOT
+
+
+def cover_in(text: str, is_name: bool = False) -> str | None:
+    """A checkpoint's name counts only if it holds NVA or VVA itself."""
+    text = re.sub(r"[\W_]+", " ", text.lower())
+    patterns = ("nva", "vva") if is_name or re.search("[nv]va", text) else (_OPEN, _VEGETATED)
+    found = (cover for cover, p in zip((NVA, VVA), patterns, strict=True) if re.search(p, text))
+    return next(found, None)
+
+
+def _words(heading: str) -> list[str]:
+    """Of what is in brackets, only units and words for "measured" count."""
+    heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()
+    outside, inside = (
+        re.findall(r"[^\W_]+", part) for part in (*re.split(r"[(\[]", heading, maxsplit=1), "")[:2]
+    )
+    return outside + [word for word in inside if re.fullmatch(f"{_MEASURED}|{_UNIT}", word)]

@@ -1,0 +1,195 @@
+"""How well strips agree with each other, and with themselves."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri
+
+from terrasigma.geometry.clusters import number_rows
+from terrasigma.lidar.positions.errors import rms, robust_deviation
+from terrasigma.lidar.positions.job import Tally
+from terrasigma.lidar.positions.links import groups_of
+from terrasigma.lidar.positions.planes import GENTLE, PATCH
+from terrasigma.lidar.positions.samples import by_strips, drawn
+from terrasigma.lidar.positions.strips import Strips
+from terrasigma.report.accuracy_facts import Strip, StripPair
+
+LEAST_PATCHES = 10
+# Precision is judged from this share of the patches: the rest may be grass, kerbs and clutter.
+_SMOOTHEST = 0.25
+# A smooth patch scatters by at most this many times the precision, or by a file's usual step.
+_SMOOTH, _LEAST_SCATTER = 2.0, 0.01
+# Further than both of these from a pair's median, something has moved between the flights.
+_MOVED_DEVIATIONS, _LEAST_MOVED = 5, 0.15
+# Errors are taken to be independent only between squares of this size.
+_APART_METRES = 16
+_LEAST_SLOPED, _WORST_SHIFT_ERROR = 20, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Relative:
+    basis: str | None
+    strips: tuple[Strip, ...]
+    pairs: tuple[StripPair, ...]
+    rmsdz: float
+    precision: float
+    compared: NDArray
+    """The patches that `rmsdz` rests on."""
+
+
+def compare_strips(tallies: Sequence[Tally]) -> Relative:
+    strips = Strips.joined([tally.strips for tally in tallies])
+    points: dict[int, int] = defaultdict(int)
+    for tally in tallies:
+        labels = strips.adopt(tally.strips, tally.strips.labels).tolist()
+        for label, count in zip(labels, tally.strip_points.tolist(), strict=True):
+            points[label] += count
+    groups = list(by_strips(drawn(_adopted(tally, strips) for tally in tallies)))
+
+    alone = {a: _flattest(own) for a, b, own in groups if a == b and len(own) >= LEAST_PATCHES}
+    precisions = {label: _precision(own) for label, own in alone.items()}
+    weights = np.array([own["area"].sum(dtype=float) for own in alone.values()])
+    pairs, used = {}, {}
+    for a, b, own in groups:
+        if a != b and {a, b} <= precisions.keys():
+            roughest = max(_SMOOTH * precisions[a], _SMOOTH * precisions[b], _LEAST_SCATTER)
+            if found := _pair(own[_across(own) <= roughest], strips.name(a), strips.name(b)):
+                pairs[a, b], used[a, b] = found
+
+    offsets, of_strip = _offsets(pairs), defaultdict(list)
+    for key, own in used.items():
+        for label in key:
+            of_strip[label].append(own)
+    each = (
+        Strip(
+            strips.name(label),
+            points[label],
+            offsets.get(label, math.nan),
+            _rmsdz(of_strip[label]),
+            precisions.get(label, math.nan),
+        )
+        # Times that are no flight's can make any number of "strips" of a few points.
+        for label in sorted(points)
+        if points[label] and (strips.is_by_id or label in precisions or points[label] > 100)
+    )
+    return Relative(
+        strips.basis,
+        tuple(each),
+        tuple(pairs.values()),
+        _rmsdz([*used.values()]),
+        rms(np.array([*precisions.values()]), weights),
+        np.concatenate([np.empty(0, PATCH), *used.values()]),
+    )
+
+
+def _adopted(tally: Tally, strips: Strips) -> NDArray:
+    patches = tally.patches()
+    were_two = patches["first"] != patches["second"]
+    for name in ("first", "second"):
+        patches[name] = strips.adopt(tally.strips, patches[name])
+    return patches[were_two == (patches["first"] != patches["second"])]
+
+
+def _slopes(patches: NDArray) -> NDArray[np.float64]:
+    return np.hypot(patches["east"], patches["north"], dtype=float)
+
+
+def _across(patches: NDArray) -> NDArray[np.float64]:
+    """The scatter at right angles to each plane."""
+    return patches["scatter"] / np.hypot(1, _slopes(patches))
+
+
+def _flattest(patches: NDArray) -> NDArray:
+    """The gentle ones; but on a hillside, where a few pass for gentle by chance, all."""
+    gentle = patches[_slopes(patches) <= GENTLE]
+    is_enough = gentle["area"].sum() > patches["area"].sum() / 20
+    return gentle if is_enough and len(gentle) >= LEAST_PATCHES else patches
+
+
+def _precision(patches: NDArray) -> float:
+    """Scaled so that, of patches with normal noise, just `_SMOOTHEST` fall below its deviation."""
+    freedom, own = np.unique(patches["freedom"].astype(float), return_inverse=True)
+    scaled = _across(patches) / np.sqrt(chdtri(freedom, 1 - _SMOOTHEST) / freedom)[own]
+    return float(np.quantile(scaled, _SMOOTHEST))
+
+
+def _rmsdz(parts: Sequence[NDArray]) -> float:
+    patches = np.concatenate([np.empty(0, PATCH), *parts])
+    return rms(patches["dz"], patches["area"].astype(float))
+
+
+def _unmoved(residuals: NDArray) -> NDArray[np.bool_]:
+    limit = max(_MOVED_DEVIATIONS * robust_deviation(residuals), _LEAST_MOVED)
+    return np.abs(residuals - np.median(residuals)) <= limit
+
+
+def _pair(smooth: NDArray, first: str, second: str) -> tuple[StripPair, NDArray] | None:
+    if len(smooth) < LEAST_PATCHES:
+        return None
+    level = _flattest(smooth)
+    shift, shift_error = _shift(smooth)
+    # Moving a slope sideways raises or lowers it, which is no part of the vertical offset.
+    east, north = np.nan_to_num(shift)
+    dz = level["dz"] + level["east"] * east + level["north"] * north
+    level, dz = level[kept := _unmoved(dz)], dz[kept]
+    weights = level["area"].astype(float)
+    offset = float(np.average(dz, weights=weights))
+    [error] = _standard_errors(level, (weights * (dz - offset))[:, None] / weights.sum())
+    is_steep = bool(_slopes(level).max() > GENTLE)
+    rmsdz = _rmsdz([level])
+    pair = StripPair(first, second, len(level), offset, error, *shift, shift_error, rmsdz, is_steep)
+    return pair, level
+
+
+def _shift(patches: NDArray) -> tuple[tuple[float, float], float]:
+    """East and north, and their standard error; NaN unless slopes face enough ways."""
+    untested = (math.nan, math.nan), math.nan
+    design = np.column_stack([np.ones(len(patches)), -patches["east"], -patches["north"]])
+    # The gradients of level patches are mostly noise, which would pull the shift toward zero.
+    lever = design * np.where(patches["is_sloped"][:, None], 1, [1, 0, 0])
+    dz, kept = patches["dz"].astype(float), np.abs(patches["dz"] - np.median(patches["dz"])) < 2
+    for _ in range(3):
+        sloped = lever[kept & patches["is_sloped"]]
+        facing = (
+            np.linalg.eigvalsh(np.cov(lever[kept, 1:].T)) * kept.sum() if len(sloped) > 1 else 0
+        )
+        if len(sloped) < _LEAST_SLOPED or np.min(facing) < _LEAST_SLOPED * GENTLE**2:
+            return untested
+        influence = lever[kept] @ np.linalg.pinv(lever[kept].T @ design[kept]).T
+        solution = dz[kept] @ influence
+        residuals, used = dz - design @ solution, kept
+        kept = _unmoved(residuals)
+    error = math.hypot(*_standard_errors(patches[used], influence * residuals[used, None])[1:])
+    if not error <= _WORST_SHIFT_ERROR:
+        return untested
+    return (float(solution[1]), float(solution[2])), error
+
+
+def _standard_errors(patches: NDArray, contributions: NDArray[np.float64]) -> list[float]:
+    """Of sums of each patch's contributions, where near patches may err alike."""
+    square = number_rows(patches["x"] // _APART_METRES, patches["y"] // _APART_METRES)
+    sums = np.array([np.bincount(square, column) for column in contributions.T])
+    count = sums.shape[1]
+    factor = count / (count - len(sums)) if count > len(sums) else math.nan
+    return np.sqrt(np.square(sums).sum(axis=1) * factor).tolist()
+
+
+def _offsets(pairs: dict[tuple[int, int], StripPair]) -> dict[int, float]:
+    """By least squares. Overlaps cannot say which strip is right, so the median one is zero."""
+    if not pairs:
+        return {}
+    labels, ends = np.unique([*pairs], return_inverse=True)
+    (a, b), count = ends.reshape(-1, 2).T, len(labels)
+    weights = np.array([float(pair.patches) for pair in pairs.values()])
+    pulls = weights * [pair.offset_z for pair in pairs.values()]
+    normal, groups = np.zeros((count, count)), groups_of(count, a, b)
+    normal[a, b] = normal[b, a] = -weights
+    normal -= np.diag(normal.sum(axis=1))
+    pulled = np.bincount(b, pulls, count) - np.bincount(a, pulls, count)
+    offsets = np.linalg.solve(normal + (groups[:, None] == groups), pulled)
+    medians = np.array([np.median(offsets[groups == group]) for group in range(groups.max() + 1)])
+    return dict(zip(labels.tolist(), (offsets - medians[groups]).tolist(), strict=True))
