@@ -64,7 +64,8 @@ class Ledger:
     def reflights(self) -> list[Finding]:
         """The confirmed findings that no class can mend, by rank."""
         confirmed = np.flatnonzero(self.statuses == STATUSES.index(CONFIRMED))
-        return [*filter(self._audit.needs_reflight, (self._findings[k] for k in confirmed))]
+        findings = (self._findings[place] for place in confirmed.tolist())
+        return [finding for finding in findings if self._audit.needs_reflight(finding)]
 
     def latest_by(self, reviewer: str) -> Verdict | None:
         return next((v for v in reversed(self._verdicts.values()) if v.reviewer == reviewer), None)
@@ -116,6 +117,9 @@ class Ledger:
 
     def _standing(self, place: int, rows: Mapping[str, Rows]) -> Standing | None:
         parts, tiles = sorted(self._touching[place], key=lambda v: v.id), self._audit.tiles
+        if self._audit.needs_reflight(finding := self._findings[place]):
+            # One point may flank several gaps, and a verdict on one says nothing of the others.
+            parts = [part for part in parts if _is_about(part, finding, rows.values())]
         seen, holders = [], []
         for name, own in rows.items():
             seen.append(np.zeros(len(own), bool))
@@ -138,4 +142,8 @@ class Ledger:
             (part for part in parts if part.id in counts and len(part.rows)),
             key=lambda part: (part.verdict == CONFIRMED, counts[part.id]),
         )
-        return Standing(main, int(counts[main.id]) if is_divided else self._findings[place].points)
+        return Standing(main, int(counts[main.id]) if is_divided else finding.points)
+
+
+def _is_about(part: Verdict, finding: Finding, rows: Iterable[Rows]) -> bool:
+    return part.reason == finding.reason and any(np.array_equal(part.shown, own) for own in rows)

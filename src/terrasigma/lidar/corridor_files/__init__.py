@@ -1,0 +1,1 @@
+"""What `corridor` writes: layers, tables, profiles and a queue for `review`."""
