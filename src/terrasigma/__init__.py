@@ -7,13 +7,16 @@ from terrasigma.errors import InputError, MissingExtraError, OutputError, Terras
 
 if TYPE_CHECKING:
     from terrasigma.lidar.accept import accept
+    from terrasigma.lidar.accuracy import accuracy
     from terrasigma.lidar.apply import apply
     from terrasigma.lidar.audit import audit
     from terrasigma.lidar.classify import classify, classify_points
     from terrasigma.lidar.compare import compare
+    from terrasigma.lidar.corridor import corridor
     from terrasigma.lidar.demo import demo
     from terrasigma.lidar.evaluate import evaluate
     from terrasigma.lidar.model import load_model
+    from terrasigma.lidar.objects import objects
     from terrasigma.lidar.review import review
     from terrasigma.lidar.train import train
 
@@ -24,14 +27,17 @@ __all__ = [
     "OutputError",
     "TerrasigmaError",
     "accept",
+    "accuracy",
     "apply",
     "audit",
     "classify",
     "classify_points",
     "compare",
+    "corridor",
     "demo",
     "evaluate",
     "load_model",
+    "objects",
     "review",
     "train",
 ]
@@ -39,14 +45,17 @@ __all__ = [
 # Imported on first use, so that `--help` loads nothing heavy.
 _HOMES = {
     "accept": "lidar.accept",
+    "accuracy": "lidar.accuracy",
     "apply": "lidar.apply",
     "audit": "lidar.audit",
     "classify": "lidar.classify",
     "classify_points": "lidar.classify",
     "compare": "lidar.compare",
+    "corridor": "lidar.corridor",
     "demo": "lidar.demo",
     "evaluate": "lidar.evaluate",
     "load_model": "lidar.model",
+    "objects": "lidar.objects",
     "review": "lidar.review",
     "train": "lidar.train",
 }

@@ -221,7 +221,8 @@ def test_the_page_never_calls_the_unmeasured_clear(page):
     lines, drawings = made_up(1)
     unmeasured = replace(lines, clearances=(), faults=())
     bare = replace(drawings, profiles=(replace(drawings.profiles[0], marks=[], faults=[]),))
-    assert "No clearance was measured" in text(page(unmeasured, bare))
+    assert re.search("No clearance was measured.*has none measured", text(page(unmeasured, bare)))
+    assert "none measured" not in text(page(lines, drawings))
     nothing = replace(unmeasured, spans=(), conductors=(), assigned_points=0, rms=np.nan)
     words = text(page(nothing, Drawings((), {})))
     assert "No span was found" in words

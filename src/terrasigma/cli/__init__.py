@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 import terrasigma
-from terrasigma.cli import accept, apply, audit, classify, demo, evaluate, review, train
+from terrasigma.cli import (
+    accept,
+    accuracy,
+    apply,
+    audit,
+    classify,
+    corridor,
+    demo,
+    evaluate,
+    objects,
+    review,
+    train,
+)
 from terrasigma.cli.console import fail
 
 app = typer.Typer(
@@ -27,6 +39,9 @@ for command in (
     review.review,
     apply.apply,
     accept.accept,
+    corridor.corridor,
+    objects.objects,
+    accuracy.accuracy,
     train.train,
     evaluate.evaluate,
 ):

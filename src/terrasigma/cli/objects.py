@@ -53,7 +53,7 @@ def objects(
         str | None,
         typer.Option(
             help="equal, or pairs such as boundary=1,aleatoric=0.5 for position, incompleteness, "
-            "boundary, aleatoric, epistemic and conflict. Default: fitted to real errors."
+            "boundary, aleatoric, epistemic and class_error. Default: fitted to real errors."
         ),
     ] = None,
     threshold: Annotated[

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,10 @@ from terrasigma.report.corridor_facts import Clearance, Drawings, Fault, Tower
 from terrasigma.report.corridor_summary import SpanSummary, Summary
 
 WIDTH, _TALLEST, _MARGIN = 1120, 560, 44
-_MOST_PLANS, _MOST_WIRES, _MOST_DOTS, _MOST_LABELS = 3, 600, 2000, 40
+_MOST_PLANS, _MOST_WIRES, _MOST_LABELS = 3, 600, 40
+_DOT_PIXELS = 8
+
+Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Plan:
     spans: list[tuple[SpanSummary, list[float]]]
     wires: list[list[float]]
     towers: list[tuple[Tower, list[float]]]
-    places: list[tuple[int, Clearance, list[float]]]
+    places: list[tuple[tuple[int, Clearance], list[float]]]
     """With their numbers from 1."""
     faults: list[tuple[Fault, list[float]]]
 
@@ -41,7 +45,7 @@ class Plan:
         ]
         if len(self.towers) <= _MOST_LABELS:
             wanted += [(f"T{tower.id}", x, y) for tower, (x, y) in self.towers]
-        taken = [(2, x, y) for *_, (x, y) in [*self.places, *self.faults]]
+        taken = [(2, x, y) for _, (x, y) in [*self.places, *self.faults]]
         found = []
         for text, x, level in wanted:
             for y in (level - 17, level + 17):
@@ -72,8 +76,8 @@ def _plan(
     wires = [wire for wire in lines.conductors if wire.tile in units]
     wires = wires if len(wires) <= _MOST_WIRES else []
     towers = [tower for tower in lines.towers if tower.tile in units]
-    places = [(k, c) for k, c in enumerate(summary.places, 1) if c.tile in units][:_MOST_DOTS]
-    faults = [fault for fault in lines.faults if fault.finding.tile in units][:_MOST_DOTS]
+    places = [(k, c) for k, c in enumerate(summary.places, 1) if c.tile in units]
+    faults = [fault for fault in lines.faults if fault.finding.tile in units]
 
     def metres(things: Sequence[tuple[str, ArrayLike]], n_points: int) -> np.ndarray:
         return np.reshape([units[tile].from_file(xy) for tile, xy in things], (-1, n_points, 2))
@@ -107,6 +111,14 @@ def _plan(
         list(zip(spans, of_spans, strict=True)),
         of_wires,
         list(zip(towers, of_towers, strict=True)),
-        [(*pair, xy) for pair, xy in zip(places, of_places, strict=True)],
-        list(zip(faults, of_faults, strict=True)),
+        _uncrowded(places, of_places),
+        _uncrowded(faults, of_faults),
     )
+
+
+def _uncrowded(things: list[Thing], pixels: list[list[float]]) -> list[tuple[Thing, list[float]]]:
+    """Of those that would hide each other, the first."""
+    firsts: dict[tuple[float, float], tuple[Thing, list[float]]] = {}
+    for thing, xy in zip(things, pixels, strict=True):
+        firsts.setdefault((xy[0] // _DOT_PIXELS, xy[1] // _DOT_PIXELS), (thing, xy))
+    return list(firsts.values())

@@ -10,7 +10,7 @@ class Parts:
     boundary: float
     aleatoric: float
     epistemic: float
-    conflict: float
+    class_error: float
 
 
 @dataclass(frozen=True)

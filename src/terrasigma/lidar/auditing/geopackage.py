@@ -67,7 +67,9 @@ def write_findings(
 ) -> None:
     """Outlines are in the CRS of most tiles; `x`, `y` and `z` stay in their own tile's."""
     common = CommonSystem(crs_of_tile)
-    layers = [findings_layer(findings, common)]
+    qml = page.render("findings.qml", bands=RANK_BANDS, rgb=ImageColor.getrgb)
+    outlines = [common.moved(f.outline, f.tile) for f in findings]
+    layers = [Layer(LAYER, finding_columns(findings), outlines, qml)]
     if mapped := map_tiles(tiles, problems):
         rings = [common.moved(_ring(tile.bounds), tile.name) for tile in mapped]
         qml = page.render("tiles.qml", risks=RISKS, rgb=ImageColor.getrgb)
@@ -76,11 +78,9 @@ def write_findings(
     write_layers(path, layers, common.crs)
 
 
-def findings_layer(findings: Sequence[Finding], common: CommonSystem) -> Layer:
-    columns = columns_of(findings, _COLUMNS)
-    columns["other_tiles"] = text_column([", ".join(f.other_tiles) for f in findings])
-    qml = page.render("findings.qml", bands=RANK_BANDS, rgb=ImageColor.getrgb)
-    return Layer(LAYER, columns, [common.moved(f.outline, f.tile) for f in findings], qml)
+def finding_columns(findings: Sequence[Finding]) -> dict[str, np.ndarray]:
+    others = text_column([", ".join(finding.other_tiles) for finding in findings])
+    return columns_of(findings, _COLUMNS) | {"other_tiles": others}
 
 
 def _tile_columns(tiles: Sequence[MapTile]) -> dict[str, np.ndarray]:

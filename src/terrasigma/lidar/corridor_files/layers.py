@@ -1,7 +1,6 @@
 """A corridor as layers for QGIS, and the same rows as CSV."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from PIL import ImageColor
 
 from terrasigma.io.geopackage import CommonSystem, Layer, columns_of
 from terrasigma.io.tables import csv_table
-from terrasigma.lidar.auditing.geopackage import findings_layer
+from terrasigma.lidar.auditing.geopackage import finding_columns
 from terrasigma.report import page
 from terrasigma.report.corridor_colours import CHANCES, COLOURS
-from terrasigma.report.corridor_facts import Drawings, Lines
+from terrasigma.report.corridor_facts import Drawings, Fault, Lines
 
 
 def _interval(name: str) -> dict[str, tuple[str, Any]]:
@@ -95,12 +94,13 @@ def corridor_layers(lines: Lines, drawings: Drawings, common: CommonSystem) -> l
     of_wires, of_towers = columns_of(wires, _CONDUCTOR_COLUMNS), columns_of(towers, _TOWER_COLUMNS)
     reaches = (((c.wire, c.obstacle), c.tile) for c in clearances)
     curves = ((drawings.vertices[wire.id], wire.tile) for wire in wires)
+    outlines = ((fault.finding.outline, fault.finding.tile) for fault in lines.faults)
     return [
         layer("clearances", "LineString Z", of_clearances, reaches),
         layer("conductors", "LineString Z", of_wires, curves),
         layer("spans", "LineString", of_spans, ((span.ends, span.tile) for span in spans)),
         layer("towers", "Point", of_towers, (([(t.x, t.y)], t.tile) for t in towers)),
-        _findings(lines, common),
+        layer("findings", "Polygon", _fault_columns(lines.faults), outlines),
     ]
 
 
@@ -120,11 +120,10 @@ def write_csv(path: Path, layer: Layer, in_degrees: bool) -> None:
         write(zip(*(cells(*item) for item in layer.columns.items()), strict=True))
 
 
-def _findings(lines: Lines, common: CommonSystem) -> Layer:
-    faults = lines.faults
-    layer = findings_layer([fault.finding for fault in faults], common)
+def _fault_columns(faults: Sequence[Fault]) -> dict[str, np.ndarray]:
     own = columns_of(faults, _FAULT_COLUMNS) | _ids(faults, "span", "conductor")
-    return replace(layer, columns=own | columns_of(faults, _STRETCH_COLUMNS) | dict(layer.columns))
+    own |= columns_of(faults, _STRETCH_COLUMNS)
+    return own | finding_columns([fault.finding for fault in faults])
 
 
 def _coordinates(names: Sequence[str], places: Sequence[object]) -> dict[str, np.ndarray]:

@@ -100,7 +100,7 @@ def _notes(lines: Lines) -> Iterator[str]:
     if unlabelled := sum(not tower.points for tower in lines.towers):
         yield (
             f"{unlabelled:,} of {len(lines.towers):,} towers are not labelled, so what stands "
-            "within 2 m of their arms' reach is taken for the tower, and has no clearance"
+            "within their arms' reach is taken for the tower, and has no clearance"
         )
     if lines.spans and not any(c.to == "vegetation" for c in lines.clearances):
         yield "no vegetation is labelled near the wires; if trees are unclassified, see `other`"

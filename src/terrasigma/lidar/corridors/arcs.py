@@ -6,19 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
-from terrasigma.lidar.corridors.kinks import kinks
+from terrasigma.lidar.corridors.kinks import TOWER_METRES, kinks
 from terrasigma.lidar.corridors.plan_index import PlanIndex
 
 Rows = NDArray[np.intp]
 
 TUBE_METRES = 0.5
-"""Round an arc. It holds the widest bundles."""
+"""Round an arc, or up to `WIDEST_METRES` for a bundle under a wide beam."""
+WIDEST_METRES = 0.7
 LONG_METRES = 20.0
 # A seed's radius and the least length of its arc: dense wires, sparse ones, and then stubs.
 _ROUNDS = (8.0, LONG_METRES), (25.0, LONG_METRES), (8.0, 3.0)
 _SEED_TUBE_METRES, _FEWEST_POINTS, _STEEPEST = 0.35, 5, 1.2
 _MOST_SLACK_METRES, _LEAST_NOISE, _FURTHEST_METRES = 0.5, 0.04, 250.0
-_MOST_STEPS, _TOWER_METRES = 40, 2.5
+_N_PLACES = 16
+_MOST_STEPS = 40
 _SOLID_SCATTER, _FRINGE_SHARE = 0.27, 0.2
 
 
@@ -85,33 +87,32 @@ class Tracer:
             near = near[self._is_free[near]]
             local = curve.local(self._xyz[near])
             misses = np.hypot(*local[1:])
-            chosen = (misses < TUBE_METRES + _MOST_SLACK_METRES) & (local[0] > low)
+            tube = _tube(curve)
+            chosen = (misses < tube + _MOST_SLACK_METRES) & (local[0] > low)
             chosen = np.flatnonzero(chosen & (local[0] < high))
             chosen = chosen[local[0, chosen].argsort()]
             # The further a curve is carried, the less sure it is.
             leverage = np.square(curve.basis(local[0, chosen])).cumsum(axis=0)[1:]
             slack = 2 * np.sqrt(np.square(curve.scatter.clip(_LEAST_NOISE)) @ leverage)
-            chosen = chosen[(slack < _MOST_SLACK_METRES) & (misses[chosen] < TUBE_METRES + slack)]
+            chosen = chosen[(slack < _MOST_SLACK_METRES) & (misses[chosen] < tube + slack)]
             rows = near[chosen[_followed(local[:, chosen], curve, len(rows))]]
         return Arc(Catenary.fit(self._xyz[rows]), rows) if len(rows) >= _FEWEST_POINTS else None
 
     def _kinks(self, arc: Arc) -> list[float]:
-        xyz = self._xyz[arc.rows]
-        towers = self._tower_xyz[self._towers.along(arc.curve.ends, _TOWER_METRES)]
-        beside, stations = arc.curve.local(towers), arc.curve.local(xyz)[0]
-        order = stations.argsort()
-        return kinks(
-            stations[order], xyz[order, 2], beside[0, np.hypot(*beside[1:]) < _TOWER_METRES]
-        )
+        towers = self._tower_xyz[self._towers.along(arc.curve.ends, TOWER_METRES)]
+        return kinks(arc.curve, self._xyz[arc.rows], towers)
 
     def _take(self, arc: Arc) -> bool:
         """If it stands out: any line through a tree or a roof finds points."""
         curve, near = arc.curve, self._index.along(arc.curve.ends, 2)
         stations, aside, above = curve.local(self._xyz[near])
         is_beside = (stations >= curve.start) & (stations <= curve.end)
-        around = near[is_beside & (np.hypot(aside, above) < 2 * TUBE_METRES)]
+        # Two clumps are always in line.
+        n_places = len(np.unique(curve.local(self._xyz[arc.rows])[0] * _N_PLACES // curve.length))
+        around = near[is_beside & (np.hypot(aside, above) < 2 * _tube(curve))]
         excess = len(around) / len(arc.rows) - 1
-        if excess > (0.8 if np.hypot(*curve.scatter) > _SOLID_SCATTER else 5):
+        is_solid = excess > (0.8 if np.hypot(*curve.scatter) > _SOLID_SCATTER else 5)
+        if is_solid or n_places < _FEWEST_POINTS:
             return False
         self._is_free[arc.rows] = False
         # A thin fringe is its own noise, and no wire beside it.
@@ -142,11 +143,16 @@ class Tracer:
     def _as_one(self, *parts: Arc) -> Arc | None:
         rows = np.concatenate([part.rows for part in parts])
         both = Arc(Catenary.fit(self._xyz[rows]), rows)
+        allowed = 1.2 * np.max([part.curve.scatter for part in parts], axis=0) + [0.15, 0.05]
         for part in parts:
             scatter = np.sqrt(np.square(both.curve.local(self._xyz[part.rows])[1:]).mean(axis=1))
-            if (scatter > 1.2 * part.curve.scatter + [0.15, 0.05]).any():
+            if (scatter > allowed).any():
                 return None
         return both if both.curve.curvature > 0 and not self._kinks(both) else None
+
+
+def _tube(curve: Catenary) -> float:
+    return min(max(2.1 * float(np.hypot(*curve.scatter)), TUBE_METRES), WIDEST_METRES)
 
 
 def _best_line(offsets: Floats, distances: Floats) -> Rows:

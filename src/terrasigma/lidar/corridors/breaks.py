@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.corridors.arcs import TUBE_METRES, Rows
+from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.flaws import Flaw
 from terrasigma.lidar.corridors.legend import TOWER, WIRE
@@ -18,12 +18,13 @@ from terrasigma.report.corridor_facts import MISLABELLED, NO_RETURNS
 
 SHORTEST_METRES = 3.0
 _CLEAR_METRES, _LEAST_TUBE_METRES, _LABELLED_METRES = 1.5, 0.25, 0.8
-_PAST_OPEN_END_METRES = 20.0
+_PAST_OPEN_END_METRES, _LEAST_RUN_METRES = 20.0, 0.5
 # Insulators and jumpers take up the last metres.
-_FITTINGS_METRES = 2.0, 6.0
-# A gap must be this many times the usual spacing of so many points on its sparser side.
-_UNUSUAL, _N_AROUND = 4.0, 24
-_FLANK_POINTS = 4
+_FITTINGS_METRES = 2.0, 8.0
+# Of the spacings on either side, the widest make the tail; a few of those may be gaps too. However
+# even they are, one lost return makes no gap.
+_N_AROUND, _N_TAIL, _N_SUSPECT, _LEAST_SHARE, _UNUSUAL = 100, 18, 3, 0.16, 7.0
+_AROUND_METRES, _FLANK_POINTS = 60.0, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Sleeve:
         stations, aside, above = curve.local(xyz := around.xyz(rows))
         is_on = np.zeros(len(rows), bool)
         for wire in bundle.wires:
-            tube = np.clip(3.5 * wire.rms, _LEAST_TUBE_METRES, TUBE_METRES)
+            tube = np.clip(3.5 * wire.rms, _LEAST_TUBE_METRES, _LABELLED_METRES)
             is_on |= np.hypot(*wire.curve.local(xyz)[1:]) < tube
         is_labelled = (around.kinds[rows] == WIRE) & (np.hypot(aside, above) < _LABELLED_METRES)
         spare = [
@@ -83,27 +84,30 @@ class Sleeve:
         gaps, firsts = np.unique(labelled.searchsorted(self.stations[suspects]), return_index=True)
         for gap, own in zip(gaps.tolist(), np.split(suspects, firsts[1:]), strict=False):
             flanks = np.append(labelled[max(gap - 1, 0) : gap + 1], self.stations[own])
-            if len(own) > 1 and (length := float(np.ptp(flanks))) > SHORTEST_METRES:
+            is_run = np.ptp(self.stations[own]) > _LEAST_RUN_METRES
+            if is_run and (length := float(np.ptp(flanks))) > SHORTEST_METRES:
                 why = f"{length:,.0f} m of a conductor has returns with the wrong class"
                 probability = min(1 - 0.3 ** len(own), 0.99)
                 yield Flaw(MISLABELLED, self.rows[own], WIRE, probability, length, why, bundle)
 
-    def unseen(self, bundle: int) -> Iterator[Flaw]:
+    def unseen(self, around: Surroundings, bundle: Bundle, number: int) -> Iterator[Flaw]:
         returns = np.flatnonzero((self.is_on | self.is_labelled) & self.within_limits())
         ends = [limit for limit in self.limits if np.isfinite(limit)]
         stations = np.sort(np.append(self.stations[returns], ends))
-        labelled = np.flatnonzero(self.is_labelled)
-        spacings = np.diff(stations)
+        labelled, spacings = np.flatnonzero(self.is_labelled), np.diff(stations)
         for k in np.flatnonzero(spacings > SHORTEST_METRES).tolist():
-            sides = spacings[max(k - _N_AROUND, 0) : k], spacings[k + 1 :][:_N_AROUND]
-            usual = [_usual(side) for side in sides if len(side) >= _N_AROUND // 4]
-            if usual and (ratio := spacings[k] / max(usual)) > _UNUSUAL and len(labelled):
-                at = self.stations[labelled].searchsorted(stations[k : k + 2].mean())
+            start, end = stations[k : k + 2].tolist()
+            if (surprise := _surprise(stations, k)) < _UNUSUAL or not len(labelled):
+                continue
+            # The survey may stop short of the support.
+            if all(around.covers(bundle.curve.at(limit)) for limit in {start, end} & {*ends}):
+                at = self.stations[labelled].searchsorted((start + end) / 2)
                 rows = self.rows[labelled[max(at - _FLANK_POINTS, 0) : at + _FLANK_POINTS]]
-                why = f"{spacings[k]:,.0f} m of a conductor has no returns; it needs a reflight"
-                probability = min(1 - 0.4 * np.exp(_UNUSUAL - ratio), 0.99)
-                stretch = float(stations[k]), float(stations[k + 1])
-                yield Flaw(NO_RETURNS, rows, None, probability, spacings[k], why, bundle, stretch)
+                why = f"{end - start:,.0f} m of a conductor has no returns"
+                probability = min(1 - 0.4 * np.exp((_UNUSUAL - surprise) / 2), 0.99)
+                yield Flaw(
+                    NO_RETURNS, rows, None, probability, end - start, why, number, (start, end)
+                )
 
     def _count(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
         """How many of the chosen are abreast of each point."""
@@ -112,8 +116,15 @@ class Sleeve:
         return last - first
 
 
-def _usual(spacings: Floats) -> float:
-    """The spacing that a random place lies in, which clumps of returns do not shrink. The widest
-    is left out, since it may be another gap."""
-    spacings = np.sort(spacings)[:-1]
-    return float(spacings @ spacings / max(spacings.sum(), 1e-9)) + 1e-9
+def _surprise(stations: Floats, k: int) -> float:
+    """How far one spacing lies out in an exponential tail, fitted to the widest round it."""
+    # A scan in step with the wire gives dense clumps, and gaps between all of them.
+    near = stations.searchsorted([stations[k] - _AROUND_METRES, stations[k + 1] + _AROUND_METRES])
+    count = max(2 * _N_AROUND, int(near[1] - near[0]))
+    first = max(min(k - count // 2, len(stations) - count - 2), 0)
+    others = np.sort(np.delete(np.diff(stations[first : first + count + 2]), k - first))[::-1]
+    if (n_tail := min(_N_TAIL, len(others) // 2)) <= _N_SUSPECT + 1:
+        return 0
+    excesses = others[:n_tail].clip(max=others[_N_SUSPECT]) - others[n_tail]
+    scale = max(excesses.sum() / (n_tail - _N_SUSPECT), _LEAST_SHARE * others[n_tail], 1e-3)
+    return float((stations[k + 1] - stations[k] - others[n_tail]) / scale)

@@ -8,10 +8,14 @@ from numpy.typing import NDArray
 from terrasigma.lidar.corridors.arcs import TUBE_METRES, Rows
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 
+RADIUS_METRES = 0.012
+"""Of a usual wire. Returns come from somewhere on its top, so no fit finds its axis better."""
+
 _BINS = np.linspace(-0.7, 0.7, 36)
 _CENTRES = (_BINS[1:] + _BINS[:-1]) / 2
 _BLUR = np.exp(-0.5 * np.square((_CENTRES[:, None] - _CENTRES) / 0.06))
-_LEAST_SPACING_METRES, _LEAST_SHARE, _DEEPEST_DIP, _LEAST_SCORE = 0.2, 0.2, 0.7, 2.5
+# A wire beneath another is in its shadow, and may have few of the points.
+_LEAST_SPACING_METRES, _LEAST_SHARE, _DEEPEST_DIP, _LEAST_SCORE = 0.2, 0.02, 0.7, 2.3
 _FEWEST_POINTS, _N_BLOCKS = 5, 10
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from terrasigma.lidar.corridors import nearest
 from terrasigma.lidar.corridors.arcs import Rows
-from terrasigma.lidar.corridors.bundles import Wire
+from terrasigma.lidar.corridors.bundles import RADIUS_METRES, Wire
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.legend import GROUND, OTHER
 from terrasigma.lidar.corridors.surroundings import Surroundings, distances
@@ -21,7 +21,11 @@ LEAST_CHANCE = 0.05
 _N_KINDS, _SURE, _PLACE_METRES, _LEAST_NOISE = OTHER + 1, 0.8, 2.0, 0.005
 # Covers the width of a bundle, and the error of a quick distance.
 _SLACK_METRES = 0.8
-_MOST_POINTS = 4 * nearest.MOST_POINTS
+_MOST_POINTS, _FEWEST_POINTS = 4 * nearest.MOST_POINTS, 40
+# A wire this much blurrier than a point is a bundle that cannot be parted, or it swayed.
+_BLURRED = 1.6
+_END_METRES = 0.7
+"""The standard error of where a wire ends."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +50,10 @@ class Approach:
 
 
 def measured_noise(wires: Sequence[Wire]) -> Floats:
-    """Of a point, across and up. The true wire is smooth, so its points' scatter is all error."""
-    counts = [len(wire.rows) for wire in wires]
-    scatters = [wire.curve.scatter for wire in wires]
-    return np.quantile(scatters, 0.5, axis=0, weights=counts, method="inverted_cdf")
+    """Of a point, across and up. A true wire is smooth, so the sharpest ones' scatter is error."""
+    scatters = [wire.curve.scatter for wire in wires if len(wire.rows) >= _FEWEST_POINTS]
+    columns = np.transpose(scatters or [wire.curve.scatter for wire in wires])
+    return np.array([np.median(own[own <= _BLURRED * own.min()]) for own in columns])
 
 
 class Gauge:
@@ -119,15 +123,22 @@ class Gauge:
         offsets = xyz - wire.curve.at(stations)
         exact = np.sqrt(np.square(offsets).sum(axis=1))
         order = np.lexsort((xyz[:, 0], exact))
-        upright = np.square(offsets[order, 2] / exact[order].clip(1e-9))
+        directions = offsets[order] / exact[order, None].clip(1e-9)
+        upright = np.square(directions[:, 2])
         shares = np.column_stack([1 - upright, upright])
+        scatter = wire.curve.scatter
+        blur = (np.square(scatter) - np.square(self._noise)) * (scatter > _BLURRED * self._noise)
+        width = np.sqrt(shares[0] @ blur)
         leverage = np.square(wire.curve.basis(stations[order])).sum(axis=0)
+        of_fit = shares @ np.square(np.maximum(wire.noise, self._noise)) * leverage
+        is_at_end = np.isin(stations[order], [wire.curve.start, wire.curve.end])
+        of_end = np.square(directions[:, :2] @ wire.curve.heading * _END_METRES) * is_at_end
         found = nearest.least(
-            exact[order],
+            exact[order] - width,
             self._obstacles.chances[chosen[order]],
             (xyz[order] // _PLACE_METRES).astype(np.int64) @ [1 << 40, 1 << 20, 1],
             np.sqrt(shares @ np.square(self._noise)),
-            np.sqrt(shares @ np.square(wire.noise) * leverage),
+            np.sqrt(of_fit + of_end + RADIUS_METRES**2 + (width / 2) ** 2),
         )
         k = order[found.likeliest]
         kind, ends = int(self._obstacles.kinds[chosen[k]]), np.array([xyz[k] - offsets[k], xyz[k]])

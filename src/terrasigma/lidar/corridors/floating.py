@@ -1,51 +1,82 @@
-"""Haze, birds and sensor noise above the wires, labelled as vegetation."""
+"""Haze, birds and sensor noise among the wires, which are no obstacle whatever their label."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from terrasigma.geometry.clusters import connected
 from terrasigma.lidar.corridors.arcs import Rows
-from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.flaws import Flaw, by_section, cubes
-from terrasigma.lidar.corridors.legend import NOISE, VEGETATION
+from terrasigma.lidar.corridors.legend import GROUND, NOISE, OTHER, VEGETATION
 from terrasigma.lidar.corridors.surroundings import Surroundings
 from terrasigma.report.corridor_facts import NOISE_ABOVE
 
-DEPTH_METRES = 6.0
-"""Nothing that stands may come this near to it, from below or from the side."""
-_LINK_METRES, _BESIDE_METRES, _SECTION_METRES = 2.0, 6.0, 50.0
-# Beneath low wires a lone crown may hide its own trunk.
+AMONG_METRES = 2.0
+"""Down to this far below the lowest wire, a point is among the wires."""
+_APART_METRES, _LINK_METRES, _BESIDE_METRES, _SECTION_METRES = 6.0, 2.0, 6.0, 50.0
+# Beside low wires a lone crown may hide its own trunk.
 _HIGH_METRES, _SURE, _LIKELY = 15.0, 0.98, 0.8
+_MOST_STRAYS = 2
 
 
-def floating(
-    around: Surroundings, rows: Rows, rises: Floats, half_width: float, headroom: float
-) -> Iterator[Flaw]:
-    """`rows` are all the loose points down to `DEPTH_METRES` below the lowest wire, and `rises`
-    their heights above it. `headroom` is that wire's own usual height."""
-    local, is_plant = around.local[:, rows], around.kinds[rows] == VEGETATION
-    is_over = (np.abs(local[1]) < half_width + _BESIDE_METRES) & (rises > 0) & is_plant
-    is_over &= (local[0] >= 0) & (local[0] < around.axis.length)
-    if not is_over.any():
-        return
-    groups = connected(local.T.astype(float), _LINK_METRES, np.zeros(len(rows), int))
-    # What reaches below the wire stands on something, and so may what leaves the strip.
-    is_rooted = (rises <= 0) | (np.abs(local[1]) > half_width + 3 * _BESIDE_METRES)
-    is_standing = (np.bincount(groups, is_rooted) > 0)[groups]
-    standing, found = local[:, is_standing], []
-    for group in np.unique(groups[is_over & ~is_standing]).tolist():
-        own = np.flatnonzero(groups == group)
-        low, high = (end(local[:, own], axis=1, keepdims=True) for end in (np.min, np.max))
-        if not ((standing > low - DEPTH_METRES) & (standing < high + DEPTH_METRES)).all(0).any():
-            found.append(own[is_plant[own]])
-    if not found:
-        return
-    starts = np.array([local[0, own].min() for own in found])
-    for section in by_section(starts, _SECTION_METRES):
-        own = np.concatenate([found[k] for k in section])
-        counted = f"{len(own):,} points float" if len(own) > 1 else "one point floats"
-        why, size = f"{counted} above the wires", cubes(around.xyz(rows[own]))
-        yield Flaw(
-            NOISE_ABOVE, rows[own], NOISE, _SURE if headroom > _HIGH_METRES else _LIKELY, size, why
-        )
+@dataclass(frozen=True, eq=False)
+class Floating:
+    around: Surroundings
+    rises: NDArray[np.float32]
+    """Of every point, above the lowest wire."""
+    groups: list[Rows]
+    """Those among or above the wires, with nothing that stands anywhere near."""
+
+    @classmethod
+    def of(
+        cls, around: Surroundings, rises: NDArray[np.float32], is_loose: NDArray, half_width: float
+    ) -> Self:
+        """Points that are not loose belong to the line."""
+        rows = np.flatnonzero(rises > -AMONG_METRES - _APART_METRES)
+        rows = rows[is_loose[rows] & (around.kinds[rows] <= OTHER)]
+        local, is_high = around.local[:, rows], rises[rows] > -AMONG_METRES
+        is_over = is_high & (np.abs(local[1]) < half_width + _BESIDE_METRES)
+        if not is_over.any():
+            return cls(around, rises, [])
+        groups = connected(local.T.astype(float), _LINK_METRES, np.zeros(len(rows), int))
+        # What reaches lower stands on something, and so may what leaves the strip.
+        is_rooted = ~is_high | (np.abs(local[1]) > half_width + 3 * _BESIDE_METRES)
+        is_standing = (np.bincount(groups, is_rooted) > 0)[groups]
+        standing, found = local[:, is_standing], []
+        standing, order = standing[:, standing[0].argsort()], groups.argsort(kind="stable")
+        edges = groups[order].searchsorted(np.arange(groups.max() + 2))
+        for group in np.unique(groups[is_over & ~is_standing]).tolist():
+            own = local[:, members := order[edges[group] : edges[group + 1]]]
+            low, high = own.min(axis=1) - _APART_METRES, own.max(axis=1) + _APART_METRES
+            abreast = standing[:, slice(*standing[0].searchsorted([low[0], high[0]]))].T
+            if not ((abreast > low) & (abreast < high)).all(axis=1).any():
+                found.append(rows[members])
+        return cls(around, rises, found)
+
+    @property
+    def probability(self) -> float:
+        """That a group is no solid thing."""
+        depths = -self.rises[self.around.kinds == GROUND]
+        return _SURE if len(depths) and depths.mean() > _HIGH_METRES else _LIKELY
+
+    def dismissed(self) -> Rows:
+        """Vegetation, and lone points. Anything else may be a cable or a jib."""
+        is_plant = self.around.kinds == VEGETATION
+        parts = (own if len(own) <= _MOST_STRAYS else own[is_plant[own]] for own in self.groups)
+        return np.concatenate([np.empty(0, np.intp), *parts])
+
+    def flaws(self) -> Iterator[Flaw]:
+        around = self.around
+        plants = [own[around.kinds[own] == VEGETATION] for own in self.groups]
+        plants = [own for own in plants if len(own) and self.rises[own].min() > 0]
+        # A span answers only for what is abreast of it.
+        middles = np.array([around.local[0, own].mean() for own in plants])
+        abreast = np.flatnonzero((middles >= 0) & (middles < around.axis.length))
+        for section in by_section(middles[abreast], _SECTION_METRES):
+            own = np.concatenate([plants[k] for k in abreast[section]])
+            if len(own) > _MOST_STRAYS:
+                why = f"{len(own):,} points float above the wires"
+                yield Flaw(NOISE_ABOVE, own, NOISE, self.probability, cubes(around.xyz(own)), why)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from terrasigma.lidar.corridors.arcs import LONG_METRES
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.plan_index import PlanIndex
 
@@ -12,6 +13,8 @@ OVERRUN_METRES = 8.0
 """An arc may have taken in this much of the next span."""
 _FURTHEST_METRES, _WIDEST_MISS_METRES = 45.0, 2.0
 _LEAST_DROP, _LEAST_TURN = 0.02, 0.05
+# Shorter arcs may be parts of jumpers.
+_SHORTEST_METRES = 8.0
 _STEPS = np.arange(-OVERRUN_METRES, _FURTHEST_METRES, 0.1)
 
 
@@ -49,8 +52,10 @@ def junctions(ends: Sequence[End]) -> dict[int, Floats]:
     tips = np.array([end.at(np.array([0.0, 1.0])) for end in ends]).reshape(-1, 2, 3)
     places, directions = tips[:, 0], tips[:, 1] - tips[:, 0]
     index, meetings = PlanIndex(places, 64), []
+    lengths = np.array([end.curve.length for end in ends])
     for k, end in enumerate(ends):
         near = index.around(places[k : k + 1], _FURTHEST_METRES)
+        near = near[np.minimum(lengths[near], lengths[k]) > _SHORTEST_METRES]
         near = near[(near > k) & (directions[near, :2] @ directions[k, :2] < 0.6)]
         near = near[np.hypot(*(places[near] - places[k]).T[:2]) < _FURTHEST_METRES]
         drops = directions[near, 2] + directions[k, 2]
@@ -62,6 +67,7 @@ def junctions(ends: Sequence[End]) -> dict[int, Floats]:
             misses = np.where(ahead >= -ends[other].overrun, np.hypot(aside, above), np.inf)
             if misses[best := misses.argmin()] < _WIDEST_MISS_METRES and ahead[best] < _STEPS[-1]:
                 cost = misses[best] + 0.05 * (abs(beyond[best]) + abs(ahead[best]))
+                cost += min(lengths[k], lengths[other]) < LONG_METRES
                 meetings.append((cost, k, other, path[best].copy()))
     found: dict[int, Floats] = {}
     for _, k, other, place in sorted(meetings, key=lambda meeting: meeting[:3]):

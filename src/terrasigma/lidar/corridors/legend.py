@@ -26,7 +26,8 @@ class Legend:
     scheme: Scheme
     kinds: NDArray[np.uint8]
     rivals: NDArray[np.uint8]
-    """The kind of obstacle that a point is taken for, if its label is wrong."""
+    """The kind of obstacle that a point is taken for, if its label is wrong. A doubtful tree is
+    taken for none: among thousands, one would always seem a building."""
 
     @classmethod
     def of(cls, scheme: Scheme) -> Self:
@@ -35,7 +36,7 @@ class Legend:
         kinds = np.array([_NAMES.index(n) if n in _NAMES else OTHER for n in names], np.uint8)
         # The overlap repeats what other strips show, with no labels.
         kinds[[*scheme.synthetic, *scheme.unlabelled & {OVERLAP}]] = UNUSED
-        rivals = np.where(kinds == VEGETATION, OTHER, VEGETATION).astype(np.uint8)
+        rivals = np.where(kinds == VEGETATION, UNUSED, VEGETATION).astype(np.uint8)
         rivals[[c.codes[0] for c in scheme.classes if c.name == "vegetation" and c.heights]] = (
             GROUND
         )

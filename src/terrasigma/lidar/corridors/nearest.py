@@ -2,7 +2,7 @@
 
 The least of many noisy distances is too small, and adding noise again to simulate it doubles that
 error. So the true least distance is inferred: one point lies at it, and the others thicken beyond
-it as a power of their excess, as those of a surface, a ridge or a crown do.
+it as a power of their excess, as those of a roof, a crown or rough grass do.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ MOST_POINTS = 96
 # In standard errors from the nearest point: the places tried for the truth.
 _TRIED = np.linspace(-4, 5, 46)
 # The noise is measured on other points than these, so it may be off by such factors.
-_NOISE_FACTORS = np.array([0.75, 1.0, 1.33])
-_STEP, _LOWEST = 0.02, -7.0
+_NOISE_FACTORS = np.array([0.55, 0.75, 1.0, 1.3])
+_STEP, _LOWEST = 0.02, -10.0
 _NORMAL = np.array([NormalDist().inv_cdf((k + 0.5) / 24) for k in range(24)])
 _NORMAL /= _NORMAL.std()
 _MOST_CASES, _NEGLIGIBLE = 32, 0.004
@@ -31,10 +31,10 @@ _MOST_CASES, _NEGLIGIBLE = 32, 0.004
 
 def _profiles() -> Floats:
     """For each power, at each standardised excess: the logs of the blurred density and its sum."""
-    excess = np.arange(_LOWEST, 26, _STEP)
+    excess = np.arange(_LOWEST, 34, _STEP)
     bell = np.exp(-0.5 * np.square(np.arange(-500, 501) * _STEP))
-    sharp = [np.where(excess > 0, excess**power, 0) for power in (0, 1, 2)]
-    blurred = np.array([np.convolve(own, bell / bell.sum(), "same") for own in sharp])
+    sharp = [np.where(excess > 0, excess**power, 0) for power in (0, 1, 2, 4)]
+    blurred = np.array([np.convolve(own, bell / bell.sum(), "same") for own in sharp]) + 1e-30
     return np.log(np.stack([blurred, blurred.cumsum(axis=1) * _STEP], axis=1))
 
 

@@ -1,22 +1,26 @@
 """A conductor's sag and lowest height, with their intervals."""
 
+from dataclasses import replace
+from math import hypot
 from statistics import NormalDist
 
 import numpy as np
 
-from terrasigma.lidar.corridors.bundles import Wire
+from terrasigma.lidar.corridors.bundles import RADIUS_METRES, Wire
+from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.tracing import Bundle
 from terrasigma.report.corridor_facts import COVERAGE, Interval
 
 _SPREAD = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+_LONGEST_INSULATOR_METRES, _CLAMP_METRES = 8.0, 0.5
 
 
 def sag_and_height(wire: Wire, bundle: Bundle) -> tuple[Interval, Interval]:
     """Their errors are those of the fit, and of where the wire's ends are."""
-    curve, stations = wire.curve, wire.curve.stations(0.25)
+    curve, ends = _between_clamps(wire.curve, bundle)
+    stations = curve.stations(0.25)
     z, basis = curve.at(stations)[:, 2], curve.basis(stations)
     shares = np.linspace(0, 1, len(z))
-    ends = np.array([held.error if held else 0 for held in bundle.attachments])
 
     depths = z[0] + shares * (z[-1] - z[0]) - z
     k, share = depths.argmax(), shares[depths.argmax()]
@@ -27,7 +31,19 @@ def sag_and_height(wire: Wire, bundle: Bundle) -> tuple[Interval, Interval]:
     k = z.argmin()
     slope = (z[-1] - z[-2] if k else z[1] - z[0]) / (stations[1] - stations[0])
     of_end = slope * ends[int(k > 0)] * (k in (0, len(z) - 1))
-    return sag, _interval(z[k], np.hypot(wire.error(basis[:, k])[1], of_end))
+    return sag, _interval(z[k], hypot(wire.error(basis[:, k])[1], of_end, RADIUS_METRES))
+
+
+def _between_clamps(curve: Catenary, bundle: Bundle) -> tuple[Catenary, Floats]:
+    """With the error of each end. A wire that stops just short ends at a strain insulator."""
+    spacing = curve.length / sum(len(wire.rows) for wire in bundle.wires)
+    ends, errors = [curve.start, curve.end], np.zeros(2)
+    for k, (held, short) in enumerate(zip(bundle.attachments, bundle.shortfalls, strict=True)):
+        errors[k] = held.error if held else 0
+        if held and 1 + 4 * spacing < short < min(_LONGEST_INSULATOR_METRES, curve.length / 4):
+            ends[k] += (short - spacing) * (-1 if k else 1)
+            errors[k] = hypot(spacing, _CLAMP_METRES)
+    return replace(curve, start=ends[0], end=ends[1]), errors
 
 
 def _interval(value: float, error: float) -> Interval:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.corridors import floating
 from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.breaks import Sleeve
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.clearances import Approach, Gauge, Obstacles, measured_noise
 from terrasigma.lidar.corridors.flaws import Flaw, by_section
-from terrasigma.lidar.corridors.legend import GROUND, NOISE, OTHER, TOWER, WIRE, Legend
+from terrasigma.lidar.corridors.floating import AMONG_METRES, Floating
+from terrasigma.lidar.corridors.legend import OTHER, TOWER, WIRE, Legend
 from terrasigma.lidar.corridors.sketches import Rows32, sketch
 from terrasigma.lidar.corridors.structures import Structure
 from terrasigma.lidar.corridors.supports import Support
@@ -121,13 +121,12 @@ def _visit(site: Site, around: Surroundings, rules: Rules) -> Visit:
         shares[structure.parts()] = 0
     flaws += [structures[k].speckle() for k in site.answers_for]
 
-    loose = np.flatnonzero(rises > -floating.DEPTH_METRES)
-    loose = loose[(shares[loose] > 0) & (around.kinds[loose] <= OTHER)]
-    depths = -rises[::16][around.kinds[::16] == GROUND]
-    headroom = float(np.median(depths)) if len(depths) else 0
-    for flaw in floating.floating(around, loose, rises[loose], site.half_width, headroom):
-        shares[flaw.rows] = 1 - flaw.probability
-        flaws.append(flaw)
+    floating = Floating.of(around, rises, shares > 0, site.half_width)
+    if floating.groups:
+        shares[floating.dismissed()] = 1 - floating.probability
+        flaws += floating.flaws()
+    # Up there, a doubtful wire or tower may be noise, but it is no tree.
+    shares[(around.kinds >= WIRE) & (around.doubts > 0) & (rises > -AMONG_METRES)] = 0
 
     wires = [wire for bundle in site.bundles for wire in bundle.wires]
     noise = (
@@ -160,11 +159,11 @@ def _along_wires(site: Site, around: Surroundings, shares: NDArray[np.float32]) 
     for sleeve in sleeves:
         is_on[sleeve.rows[sleeve.is_on]] = True
     flaws, specks = [], []
-    for k, sleeve in enumerate(sleeves):
+    for k, (sleeve, bundle) in enumerate(zip(sleeves, bundles, strict=True)):
         is_hanging = sleeve.hanging(around, is_on)
         shares[sleeve.rows[is_hanging | sleeve.is_labelled]] = 0
         if k < len(site.bundles):
-            flaws += [*sleeve.mislabelled(is_hanging, k), *sleeve.unseen(k)]
+            flaws += [*sleeve.mislabelled(is_hanging, k), *sleeve.unseen(around, bundle, k)]
             specks.append(sleeve.rows[is_hanging & sleeve.within_limits()])
     rest = np.setdiff1d(np.concatenate(specks), np.concatenate([[], *(f.rows for f in flaws)]))
     for own in by_section(around.local[0, rest].clip(0), _SECTION_METRES):
@@ -179,7 +178,7 @@ def _obstacles(around: Surroundings, shares: NDArray[np.float32], legend: Legend
     kinds = np.where(around.kinds == TOWER, np.uint8(OTHER), around.kinds)
     own = np.flatnonzero((kinds <= OTHER) & (shares > 0) & (around.doubts < 1))
     doubted = np.flatnonzero(around.doubts >= _LEAST_DOUBT)
-    doubted = doubted[(shares[doubted] > 0) & (around.kinds[doubted] <= NOISE)]
+    doubted = doubted[(shares[doubted] > 0) & (legend.rivals[around.codes[doubted]] <= OTHER)]
     return Obstacles(
         rows := np.concatenate([own, doubted]),
         np.concatenate([kinds[own], legend.rivals.take(around.codes[doubted])]),

@@ -15,6 +15,7 @@ from terrasigma.report.corridor_facts import FALSE_POLE, SPECKLE
 
 MARGIN_METRES = 2.0
 _DEEPEST_METRES, _UNDERGROWTH_METRES, _TALLEST_METRES = 10.0, 3.0, 400.0
+_POLE_METRES, _ARM_SHARE = 20.0, 0.35
 _FEWEST_SPECKS = 5
 
 
@@ -32,10 +33,19 @@ class Structure:
         [along], [aside], _ = around.axis.local(np.append(support.xy, 0)[None])
         reach, local = support.radius + MARGIN_METRES, around.local
         rows = np.flatnonzero(np.abs(local[0] - np.float32(along)) < min(reach, _DEEPEST_METRES))
-        rows = rows[np.abs(local[1, rows] - aside) < reach]
-        is_ground = around.kinds[rows] == GROUND
-        foot = float(np.median(local[2, rows[is_ground]])) if is_ground.any() else np.nan
-        rows = rows[~is_ground & (np.abs(local[2, rows] - support.top) < _TALLEST_METRES)]
+        beside, z, is_ground = (
+            np.abs(local[1, rows] - aside),
+            local[2, rows],
+            around.kinds[rows] == GROUND,
+        )
+        is_inside = beside < reach
+        foot = (
+            float(np.median(z[is_under])) if (is_under := is_ground & is_inside).any() else np.nan
+        )
+        if not support.points and (height := support.top - foot) > _POLE_METRES:
+            # A tower may have arms that carry nothing yet.
+            is_inside |= (beside < _ARM_SHARE * height) & (z > foot + height / 3)
+        rows = rows[is_inside & ~is_ground & (np.abs(z - support.top) < _TALLEST_METRES)]
         return cls(support, around, rows, foot)
 
     def parts(self) -> Rows:
@@ -52,7 +62,9 @@ class Structure:
         n_others = self._counts(kinds != TOWER) * np.where(kinds == WIRE, 2, 1)
         is_speck = (kinds != TOWER) & (self._counts(kinds == TOWER) > 2 * n_others)
         rows = self.rows[is_speck & ~(z < self.foot + _UNDERGROWTH_METRES)]
-        if len(rows) < max(_FEWEST_SPECKS, self.support.points / 100):
+        # Insulators are often left unclassified on purpose.
+        count = np.where(self.around.kinds[rows] == OTHER, 0.25, 1).sum()
+        if count < max(_FEWEST_SPECKS, self.support.points / 100):
             return None
         why = f"{len(rows):,} points are scattered over a tower"
         return Flaw(SPECKLE, rows, TOWER, 0.85, cubes(self.around.xyz(rows)) / 10, why)

@@ -30,7 +30,7 @@ from terrasigma.lidar.staging import Parcel, Staged
 Local = NDArray[np.float32]
 """Rows as from `Axis.local`."""
 
-_PATH_METRES = 2.0
+_PATH_METRES, _COVER_METRES = 2.0, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,11 @@ class Surroundings:
 
     def xyz(self, rows: Rows) -> Floats:
         return self.axis.world(self.local[:, rows])
+
+    def covers(self, xyz: Floats) -> bool:
+        """Whether any point lies near a place, on the plan."""
+        offsets = self.local[:2] - self.axis.local(xyz)[:2].astype(np.float32)
+        return bool((np.abs(offsets) < _COVER_METRES).all(axis=0).any())
 
     def path(self, curve: Catenary) -> Local:
         return self.axis.local(curve.at(curve.stations(_PATH_METRES))).astype(np.float32)

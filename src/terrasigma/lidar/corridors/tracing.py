@@ -1,20 +1,30 @@
 """From the points labelled wire and tower to conductors, and the supports that they hang on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.lidar.corridors.arcs import LONG_METRES, TUBE_METRES, Arc, Rows, Tracer
+from terrasigma.lidar.corridors.arcs import (
+    LONG_METRES,
+    TUBE_METRES,
+    WIDEST_METRES,
+    Arc,
+    Rows,
+    Tracer,
+)
 from terrasigma.lidar.corridors.bundles import Wire, wires_of
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.junctions import End
 from terrasigma.lidar.corridors.plan_index import PlanIndex
 from terrasigma.lidar.corridors.supports import Attachment, Support, find_supports
 
-_WIDEST_METRES, _PAST_END_METRES, _PAST_OPEN_END_METRES = 0.75, 0.5, 3.0
-_FEWEST_POINTS = 5
+_PAST_END_METRES, _PAST_OPEN_END_METRES = 0.5, 3.0
+_FEWEST_POINTS, _BENEATH_METRES, _JUMPER_METRES, _ONWARD = 5, 1.5, 12.0, 0.5
+
+Hung = tuple[Arc, tuple[Attachment | None, Attachment | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +35,8 @@ class Bundle:
     wires: list[Wire]
     attachments: tuple[Attachment | None, Attachment | None]
     """At its curve's start, and at its end."""
+    shortfalls: tuple[float, float]
+    """How far short of each its points stop."""
 
     @property
     def supports(self) -> list[int]:
@@ -60,27 +72,42 @@ def trace_network(xyz: Floats, tower_xyz: Floats) -> Network:
         (supports.attachments.get(2 * k), supports.attachments.get(2 * k + 1))
         for k in range(len(arcs))
     ]
-    kept = [(a, p) for a, p in zip(arcs, pairs, strict=True) if _is_wire(a, p, supports.holding)]
+    kept = _wires([*zip(arcs, pairs, strict=True)])
     curves = [_to_supports(arc.curve, pair, _PAST_OPEN_END_METRES) for arc, pair in kept]
     bundles = []
-    for (arc, pair), rows in zip(kept, _claims(curves, xyz, index, _WIDEST_METRES), strict=True):
+    for (arc, pair), rows in zip(kept, _claims(curves, xyz, index, WIDEST_METRES), strict=True):
         if len(rows) >= _FEWEST_POINTS:
-            curve = Catenary.fit(xyz[rows])
-            pair = pair if curve.heading @ arc.curve.heading > 0 else pair[::-1]
-            curve = _to_supports(curve, pair, 0)
+            seen = Catenary.fit(xyz[rows])
+            pair = pair if seen.heading @ arc.curve.heading > 0 else pair[::-1]
+            curve = _to_supports(seen, pair, 0)
             if curve.length > 1 and (wires := wires_of(curve, xyz, rows)):
-                bundles.append(Bundle(curve, wires, pair))
+                bundles.append(
+                    Bundle(curve, wires, pair, (seen.start - curve.start, curve.end - seen.end))
+                )
     return Network(bundles, supports.holding, supports.idle)
 
 
-def _is_wire(arc: Arc, pair: Sequence[Attachment | None], supports: Sequence[Support]) -> bool:
-    """A stub counts only if it leaves a support: jumpers and arms stay within theirs."""
-    held = [attachment.support for attachment in pair if attachment]
-    if len(held) > len(set(held)):
-        return False
-    if arc.curve.length >= LONG_METRES or len(held) == 2:
-        return True
-    return any(np.hypot(*(arc.curve.ends[:, :2] - supports[k].xy).T).max() > 3 for k in held)
+def _wires(hung: Sequence[Hung]) -> list[Hung]:
+    """A stub counts only if it leads on from a support, where no longer wire does: else it is a
+    jumper, an arm or a line of the scan."""
+    held = [[attachment.support for attachment in pair if attachment] for _, pair in hung]
+    long = defaultdict(list)
+    for (arc, pair), own in zip(hung, held, strict=True):
+        for support in own if arc.curve.length >= LONG_METRES else ():
+            long[support].append(_to_supports(arc.curve, pair, 0))
+
+    def is_wire(curve: Catenary, own: list[int]) -> bool:
+        if len(own) != 1 or curve.length >= LONG_METRES:
+            return len(own) == len(set(own)) and (bool(own) or curve.length >= LONG_METRES)
+        others = long[own[0]]
+        for other in others:
+            [station], [aside], _ = other.local(curve.at(0))
+            is_beneath = other.start - 1 < station < other.end + 1 and abs(aside) < _BENEATH_METRES
+            if is_beneath and curve.length < _JUMPER_METRES:
+                return False
+        return any(abs(other.heading @ curve.heading) > _ONWARD for other in others)
+
+    return [one for one, own in zip(hung, held, strict=True) if is_wire(one[0].curve, own)]
 
 
 def _to_supports(curve: Catenary, pair: Sequence[Attachment | None], spare: float) -> Catenary:

@@ -10,11 +10,11 @@ from terrasigma.errors import InputError
 from terrasigma.lidar.instances.found import Floats
 from terrasigma.lidar.model import Model
 
-PARTS = ("position", "incompleteness", "boundary", "aleatoric", "epistemic", "conflict")
+PARTS = ("position", "incompleteness", "boundary", "aleatoric", "epistemic", "class_error")
 COMBINATIONS = ("weighted", "paper")
 WRONG_ABOVE = 0.2
 """An object is wrong if more than this share of its points are."""
-FITTED_WEIGHTS = dict(zip(PARTS, (0.0, 0.0, 1.0, 1.0, 1.0, 1.0), strict=True))
+FITTED_WEIGHTS = dict(zip(PARTS, (0.0, 0.0, 0.03, 0.0, 0.0, 0.4), strict=True))
 """From `benchmarks/objects.py`, as is the paper's constant K."""
 PAPER_K = 100.0
 _AMPLE_POINTS, _BEST_QUALITY = 1e10, 0.05

@@ -8,7 +8,7 @@ from terrasigma.lidar.instances.links import Links, touching
 from terrasigma.lidar.instances.plans import Plan
 
 METHODS: dict[str, dict[int, Callable[[Plan], Links]]] = {
-    "hybrid": {BUILDING: touching, TREE: crowns.by_growth},
+    "hybrid": {BUILDING: touching, TREE: crowns.by_growth_and_valleys},
     "edges": {BUILDING: roofs.by_edges, TREE: crowns.by_edges},
     "region-growing": {BUILDING: roofs.by_growth, TREE: crowns.by_growth},
     "model-fitting": {BUILDING: roofs.by_planes, TREE: crowns.by_paraboloids},

@@ -14,7 +14,7 @@ from terrasigma.lidar.instances.outlines import Outlines
 from terrasigma.lidar.instances.plans import SIDE
 from terrasigma.lidar.rowwise import Rowwise
 
-LEAST_POINTS = {POLE: 6, WIRE: 8}
+LEAST_VOXELS = 8
 LEAST_METRES = {POLE: 2.5, WIRE: 5.0}
 """From a pole's lowest point to its highest, and from one end of a wire to the other."""
 _POLE_VOXEL, _WIRE_VOXEL = 1.5, 1.0
@@ -39,14 +39,14 @@ def parted(points: Slender) -> list[Objects]:
     points = points[np.lexsort((*points.opinions.T, *points.kinds.T, *points.xyz.T[::-1]))]
     poles, wires = (np.flatnonzero(points.kinds[:, 0] == kind) for kind in (POLE, WIRE))
     found, supports = [], np.empty((0, 3))
-    if len(poles) >= LEAST_POINTS[POLE]:
+    if len(poles) >= LEAST_VOXELS:
         from terrasigma.geometry.clusters import connected
 
         groups = connected(points.xyz[poles] * [1, 1, 0], _POLE_VOXEL, np.zeros(len(poles), int))
         poles, groups = _without_specks(POLE, points.xyz, poles, groups)
         found += [_described(POLE, points, poles, groups)] if len(poles) else []
         supports = points.xyz[poles]
-    if len(wires) >= LEAST_POINTS[WIRE]:
+    if len(wires) >= LEAST_VOXELS:
         groups = _conductors(points.xyz[wires], supports)
         wires, groups = _without_specks(WIRE, points.xyz, wires, groups)
         found += [_described(WIRE, points, wires, groups)] if len(wires) else []
@@ -80,13 +80,16 @@ def _starts(groups: Numbers) -> Numbers:
 
 def _without_specks(kind: int, xyz: Floats, rows: Numbers, groups: NDArray) -> tuple[Numbers, ...]:
     """The rows that are left, sorted by group, and their groups, numbered by their first rows."""
+    from terrasigma.geometry.clusters import number_rows
+
     _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     groups = firsts.argsort().argsort()[groups]
     order = groups.argsort(kind="stable")
     rows, groups = rows[order], groups[order]
     along, starts = _along(kind, xyz[rows], groups), _starts(groups)
     spans = np.maximum.reduceat(along, starts) - np.minimum.reduceat(along, starts)
-    kept = (np.bincount(groups) >= LEAST_POINTS[kind]) & (spans >= LEAST_METRES[kind])
+    _, one_a_voxel = np.unique(number_rows(groups, *xyz[rows].T // SIDE), return_index=True)
+    kept = (np.bincount(groups[one_a_voxel]) >= LEAST_VOXELS) & (spans >= LEAST_METRES[kind])
     return rows[kept[groups]], (kept.cumsum() - 1)[groups[kept[groups]]]
 
 

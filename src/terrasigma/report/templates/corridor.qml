@@ -8,8 +8,9 @@
 <layer class="SimpleMarker" enabled="1">{{ options({"name": shape, "color": paint(colour), "size": size, "outline_color": "255,255,255,255", "outline_width": 0.2}) }}</layer>
 {% endmacro %}
 {% set label, placement, farthest, tip = {
-  "clearances": ["if(\"probability\" >= %s, format_number(\"distance_m\", 2) || ' m', NULL)" % chances[1].lowest, 4, 2001, '<b>[% format_number("distance_m", 2) %] m to [% "obstacle" %]</b><br>[% format_number("distance_lower_m", 2) %] to [% format_number("distance_upper_m", 2) %] m<br>[% round(100 * "probability") %]% likely inside [% "limit_m" %] m'],
+  "clearances": ["if(\"probability\" >= %s, format_number(\"distance_m\", 2) || ' m', NULL)" % chances[1].lowest, 0, 2001, '<b>[% format_number("distance_m", 2) %] m to [% "obstacle" %]</b><br>[% format_number("distance_lower_m", 2) %] to [% format_number("distance_upper_m", 2) %] m<br>[% round(100 * "probability") %]% likely inside [% "limit_m" %] m'],
   "conductors": ['"conductor"', 2, 301, '<b>Conductor [% "conductor" %]</b><br>sag [% format_number("sag_m", 2) %] m'],
+  "findings": ["\"rank\" || '. ' || \"kind\"", 0, 10001, '<b>[% "rank" %]. [% "kind" %]</b><br>[% round(100 * "probability") %]% likely to need [% "action" %]'],
   "spans": ["'Span ' || \"span\"", 2, 25001, '<b>Span [% "span" %]</b><br>[% round("length_m") %] m, [% "conductors" %] conductors'],
   "towers": ["'T' || \"tower\"", 0, 25001, '<b>Tower [% "tower" %]</b><br>[% round("height_m") %] m high'],
 }[layer] %}
@@ -36,6 +37,23 @@
     </symbols>
     <orderby><orderByClause asc="1" nullsFirst="1">"probability"</orderByClause></orderby>
   </renderer-v2>
+{% elif layer == "findings" %}
+  <renderer-v2 type="categorizedSymbol" attr="action">
+    <categories>
+      <category symbol="0" value="rework" label="Rework" render="true"/>
+      <category symbol="1" value="reflight" label="Reflight" render="true"/>
+    </categories>
+    <symbols>
+      {% for colour in (colours.rework, colours.reflight) %}
+      <symbol type="fill" name="{{ loop.index0 }}" alpha="1" clip_to_extent="1">
+        {{ line(colour, 0.5) }}
+        <layer class="CentroidFill" enabled="1">
+          <symbol type="marker" name="@{{ loop.index0 }}@1" alpha="1">{{ marker("diamond", colour, 4) }}</symbol>
+        </layer>
+      </symbol>
+      {% endfor %}
+    </symbols>
+  </renderer-v2>
 {% else %}
   <renderer-v2 type="singleSymbol">
     <symbols>
@@ -50,11 +68,11 @@
       <text-style fieldName="{{ label }}" isExpression="1" allowHtml="0" fontWeight="50" fontSize="9" fontSizeUnit="Point" textColor="27,37,48,255" textOpacity="1">
         <text-buffer bufferDraw="1" bufferSize="0.9" bufferSizeUnits="MM" bufferColor="255,255,255,255" bufferOpacity="1"/>
       </text-style>
-      <placement placement="{{ placement }}" placementFlags="10" dist="1.8" distUnits="MM" priority="5"/>
+      <placement placement="{{ placement }}" placementFlags="10" dist="2" distUnits="MM" priority="5" geometryGenerator="end_point($geometry)" geometryGeneratorType="PointGeometry" geometryGeneratorEnabled="{{ (layer == 'clearances') | int }}"/>
       <rendering drawLabels="1" obstacle="0" scaleVisibility="1" scaleMin="0" scaleMax="{{ farthest }}"/>
     </settings>
   </labeling>
-  <previewExpression>"{{ "span" if layer == "clearances" else layer[:-1] }}"</previewExpression>
+  <previewExpression>"{{ {"clearances": "span", "findings": "rank"}.get(layer, layer[:-1]) }}"</previewExpression>
   <mapTip enabled="1">{{ tip }}</mapTip>
-  <layerGeometryType>{{ 0 if layer == "towers" else 1 }}</layerGeometryType>
+  <layerGeometryType>{{ {"towers": 0, "findings": 2}.get(layer, 1) }}</layerGeometryType>
 </qgis>

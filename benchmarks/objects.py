@@ -1,0 +1,193 @@
+"""Measure `objects`: its methods, its combined uncertainty and its speed.
+
+The test tiles are for reporting. While changing anything, pass --skip-test.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from mosaic import write_mosaic
+from scipy.optimize import minimize, minimize_scalar
+
+from terrasigma.compiled.workers import Workers
+from terrasigma.io.las import open_tile
+from terrasigma.lidar.instances import combining, runs
+from terrasigma.lidar.instances.combining import PARTS, WRONG_ABOVE
+from terrasigma.lidar.instances.finder import Finder, assembled
+from terrasigma.lidar.instances.kernels.opinions import BUILDING, N_KINDS, TREE
+from terrasigma.lidar.instances.legend import KIND_NAMES, Legend
+from terrasigma.lidar.instances.measures import measured
+from terrasigma.lidar.instances.methods import METHODS
+from terrasigma.lidar.instances.plans import SIDE
+from terrasigma.lidar.model import load_model
+from terrasigma.lidar.schemes import N_CODES, load_scheme
+from terrasigma.lidar.sources import from_arrays, from_tile
+from terrasigma.simulate import airborne, buildings, simulate_survey, vegetation
+from terrasigma.simulate.mistakes import mislabel_objects, spoil
+from terrasigma.simulate.scene import Scene
+from terrasigma.simulate.survey import scan
+from terrasigma.uncertainty import error_auroc, expected_calibration_error
+
+FIRST_SEED = 3_000_000
+LANDSCAPES = ("suburb", "town", "city", "industrial", "corridor", "hillside", "forest", "street")
+DEVELOPMENT = {
+    "validation/br-atlantic-forest.laz": "asprs",
+    "validation/us-ca-klamath-forest.laz": "asprs",
+    "validation/us-co-lake.laz": "asprs",
+    "validation/de-semantickitti-000700.laz": "asprs",
+    "validation/de-semantickitti-000750.laz": "asprs",
+    "train/fr-lidarhd-montpellier-*": "lidarhd",
+    "train/fr-lidarhd-0931-6450.laz": "lidarhd",
+    "train/fr-lidarhd-0292-6833-decimated.laz": "lidarhd",
+    "train/nl-ahn3-delft-?.laz": "ahn",
+    "train/nl-ahn4-amsterdam-2463-9714.laz": "ahn",
+}
+TEST = {
+    "test/au-fusa.laz": "asprs",
+    "test/au-house.laz": "asprs",
+    "test/cr-pacific-coast-583.laz": "asprs",
+    "test/us-hi-forest.laz": "asprs",
+    "test/nl-ahn4-corridor-07cz2-14.laz": "ahn",
+}
+SIZE, EDGE = 110, 10
+CODES = np.arange(N_CODES)
+
+
+def show(name: str, values) -> None:
+    print(f"{name:34}", *(f"{v:>9}" if isinstance(v, str) else f"{v:9.3f}" for v in values))
+
+
+def legend_of(scheme: str, classes: str) -> Legend:
+    return Legend.of(load_scheme(scheme), classes, np.zeros(N_CODES, int))
+
+
+def find(chunks, legend: Legend, model, methods=("hybrid",)) -> list:
+    with Finder() as finder, Workers(1) as workers:
+        list(map(finder.add, chunks))
+        finder.look(model, legend, workers)
+        return [assembled(finder.cut(method, workers)) for method in methods]
+
+
+def chunks_of(survey, codes=None) -> list:
+    codes = survey.classification if codes is None else codes
+    return list(from_arrays(survey.xyz, survey.return_number, survey.number_of_returns, codes))
+
+
+def planted(seed: int, kind: int, density: float):
+    """A survey of a stand of trees, or of houses 1.5 to 6 m apart; and where each one stands."""
+    scene = Scene(SIZE, rng := np.random.default_rng(seed))
+    scene.terrain.add_hills(scene.between(0, 20 if kind == TREE else 5), 0.05)
+    if kind == TREE:
+        tallest, is_conifer = scene.between(10, 32), seed % 2
+        apart = tallest * scene.between(0.4, 0.8) * (0.6 if is_conifer else 1)
+        places = scene.scatter(10_000 / apart**2)
+        plant = vegetation.conifers if is_conifer else vegetation.broadleaves
+        plant(scene, places, tallest * rng.uniform(0.55, 1, len(places)))
+    else:
+        grid, sites = scene.random_frame(0), []
+        for row, (along, plot) in product(range(-3, 4), scene.divide(scene.span, 10, 26)):
+            site, width = grid.at(along, 26 * row), scene.between(7, 13)
+            if scene.contains(site.origin):
+                length, floor = plot - scene.between(1.5, 6), scene.ground_level(site)
+                eaves, roof = floor + scene.log_between(3, 12), scene.pick(*buildings.ROOFS)
+                buildings.wing(scene, site, length, width, eaves, roof, scene.between(0.2, 1))
+                if scene.chance(0.5):
+                    annex = site.at(0, width / 2 + 2), length / 2, 4.2, floor + 2.7, "flat", 0
+                    buildings.wing(scene, *annex)
+                sites.append(site.origin)
+        places = np.array(sites)
+        vegetation.trees(scene, scene.scatter(25), 15)
+    survey = scan(scene, airborne.draw_sensor(rng, density), density, rng)
+    return survey, np.column_stack([places.real, places.imag])
+
+
+def detections(objects, kind: int, places: np.ndarray) -> np.ndarray:
+    """Objects that hold one of the places, all objects, and all places; away from the edge."""
+    is_inner = (np.abs(objects.found.xyz[:, :2] - SIZE / 2) < SIZE / 2 - EDGE).all(axis=1)
+    is_own, cells = objects.found.kind == kind, (places // SIDE).astype(int)
+    spots = np.column_stack([np.arange(len(cells)), cells, cells[:, 1] + 1])
+    spot, holder, _ = runs.overlaps(spots, objects.runs[is_own[objects.runs[:, 0]]]).T
+    is_counted = (np.abs(places - SIZE / 2) < SIZE / 2 - EDGE).all(axis=1)
+    is_counted[spot] = is_inner[holder]
+    return np.array([len({*holder[is_inner[holder]]}), (is_inner & is_own).sum(), is_counted.sum()])
+
+
+def compare_methods(first_seed: int, n_scenes: int = 6) -> None:
+    cases = list(product((BUILDING, TREE), (2, 8, 25)))
+    show("F1, by kind and pulses a m²", [f"{KIND_NAMES[k][:5]} {density}" for k, density in cases])
+    counts, legend = np.zeros((len(METHODS), len(cases), 3)), legend_of("asprs", "delivered")
+    for (k, (kind, density)), scene in product(enumerate(cases), range(n_scenes)):
+        survey, places = planted(first_seed + n_scenes * k + scene, kind, density)
+        found = find(chunks_of(survey), legend, None, METHODS)
+        counts[:, k] += [detections(objects, kind, places) for objects in found]
+    for method, (right, found, true) in zip(METHODS, counts.transpose(0, 2, 1), strict=True):
+        show(method, 2 * right / (found + true))
+    show("True objects", [f"{n:.0f}" for n in counts[0, :, 2]])
+
+
+def judged(chunks, legend: Legend, model) -> dict:
+    """Each object's parts, and whether the legend's `possible` rules out too many of its points."""
+    [objects] = find(chunks, legend, model)
+    table = measured(objects.found, np.ones(len(objects), bool))
+    return table | {"kind": objects.found.kind, "wrong": table["against_delivery"] > WRONG_ABOVE}
+
+
+def exact(scheme: str, classes: str) -> Legend:
+    """For labels whose class 1 is known to be none of the others."""
+    legend = legend_of(scheme, classes)
+    legend.possible[1] = np.arange(N_KINDS) == 0
+    return legend
+
+
+def spoilt(chunks, legend: Legend, seed: int) -> tuple[list, Legend]:
+    """With mistakes planted in the labels. A code then holds both a label and the truth."""
+    rng, kinds = np.random.default_rng(seed), legend.chosen[:, 0]
+    xyz, codes = (np.concatenate([getattr(c, name) for c in chunks]) for name in ("xyz", "codes"))
+    labels = spoil(xyz, codes, rng, 0.01)
+    for right, wrong in (([6], 5), ([5], 6)):
+        labels = mislabel_objects(xyz, labels, rng, right, wrong, 0.03)
+    used, truth = np.unique(codes, return_inverse=True)
+    both = (truth * N_KINDS + kinds[labels]).astype(np.uint8)
+    each = np.split(both, np.cumsum([len(chunk.xyz) for chunk in chunks[:-1]], dtype=int))
+    tables = Legend(
+        np.tile(CODES % N_KINDS, (N_KINDS, 1)).T.astype(np.uint8, order="C"),
+        legend.possible[used[(CODES // N_KINDS).clip(max=len(used) - 1)]],
+    )
+    return [replace(c, codes=own) for c, own in zip(chunks, each, strict=True)], tables
+
+
+def surveys(data: Path, real: dict, n_simulated: int) -> Iterator[tuple[str, list, str]]:
+    for k in range(n_simulated):
+        density = float(np.exp(np.random.default_rng(k).uniform(0, np.log(25))))
+        options = {"landscape": LANDSCAPES[k % len(LANDSCAPES)], "density": density}
+        size = float(np.clip(np.sqrt(90_000 / density), 80, 200))
+        yield "simulated", chunks_of(simulate_survey(FIRST_SEED + k, size=size, **options)), "asprs"
+    for pattern, scheme in real.items():
+        tiles = map(open_tile, sorted(data.glob(pattern)))
+        yield pattern, [chunk for tile in tiles for chunk in from_tile(tile)], scheme
+
+
+def gather(data: Path, real: dict, n_simulated: int, model) -> dict:
+    """Objects of the model's classes, and of spoilt labels."""
+    tables = []
+    for k, (name, chunks, scheme) in enumerate(surveys(data, real, n_simulated)):
+        read = exact if name == "simulated" or scheme == "lidarhd" else legend_of
+        ways = (chunks, read(scheme, "model")), spoilt(chunks, read(scheme, "delivered"), k)
+        for is_spoilt, way in enumerate(ways):
+            table = judged(*way, model)
+            facts = {"spoilt": bool(is_spoilt), "simulated": name == "simulated", "survey": k}
+            tables.append(table | {key: np.full(len(table["kind"]), v) for key, v in facts.items()})
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def main() -> None:
+    pass
