@@ -52,7 +52,7 @@ class Tracer:
 
     def _from_seed(self, seed: int, radius: float, untried: NDArray[np.bool_]) -> Arc | None:
         place = self._xyz[seed : seed + 1]
-        near = self._index.around(place, radius)
+        near = self._index.around(place[0], radius)
         near = near[self._is_free[near]]
         offsets = self._xyz[near] - place
         distances = np.sqrt(np.square(offsets).sum(axis=1))

@@ -11,8 +11,9 @@ from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.flaws import Flaw
 from terrasigma.lidar.corridors.legend import TOWER, WIRE
+from terrasigma.lidar.corridors.proximity import within
 from terrasigma.lidar.corridors.supports import Support
-from terrasigma.lidar.corridors.surroundings import Local, Surroundings, distances
+from terrasigma.lidar.corridors.surroundings import Local, Surroundings
 from terrasigma.lidar.corridors.tracing import Bundle
 from terrasigma.report.corridor_facts import MISLABELLED, NO_RETURNS
 
@@ -54,7 +55,7 @@ class Sleeve:
         start = curve.start - _PAST_OPEN_END_METRES * (first is None and curve.length > 40)
         end = curve.end + _PAST_OPEN_END_METRES * (last is None and curve.length > 40)
         path = around.path(replace(curve, start=start, end=end))
-        rows = high[distances(local, path) < _CLEAR_METRES]
+        rows = high[within(local, path, _CLEAR_METRES)]
         stations, aside, above = curve.local(xyz := around.xyz(rows))
         is_on = np.zeros(len(rows), bool)
         for wire in bundle.wires:

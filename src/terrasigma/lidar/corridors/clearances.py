@@ -11,7 +11,8 @@ from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.bundles import RADIUS_METRES, Wire
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.legend import GROUND, OTHER
-from terrasigma.lidar.corridors.surroundings import Surroundings, distances
+from terrasigma.lidar.corridors.proximity import nearly_nearest
+from terrasigma.lidar.corridors.surroundings import Surroundings
 from terrasigma.lidar.corridors.tracing import Bundle
 from terrasigma.report.corridor_facts import Interval
 
@@ -69,10 +70,7 @@ class Gauge:
         self._noise, self._reach = noise.clip(_LEAST_NOISE), reach
         self._window = nearest.WINDOW * float(self._noise.max())
         self._local = around.local.take(obstacles.rows, axis=1)
-        stretches = (self._local[0] / STRETCH_METRES).clip(0, around.axis.length / STRETCH_METRES)
-        self._slots = stretches.astype(np.intp) * _N_KINDS + obstacles.kinds
-        self._n_slots = int(self._slots.max(initial=0)) // _N_KINDS * _N_KINDS + _N_KINDS
-        self._sure_slots = np.where(obstacles.chances > _SURE, self._slots, self._n_slots)
+        self._is_sure = obstacles.chances > _SURE
 
     def approaches(self, bundles: Sequence[Bundle]) -> Iterator[Approach]:
         """Each wire's nearest of each kind; then the span's worst in each other risky stretch."""
@@ -81,7 +79,7 @@ class Gauge:
         taken = set()
         for number, (wire, chosen) in enumerate(wires):
             rough = _rough(wire.curve, self._around.xyz(self._obstacles.rows[chosen]))
-            kinds, slots = self._obstacles.kinds[chosen], self._slots[chosen]
+            kinds, slots = self._obstacles.kinds[chosen], self._slots(chosen)
             for kind in np.flatnonzero(np.bincount(kinds)).tolist():
                 own = kinds == kind
                 found, slot = self._approach(number, wire, chosen[own], rough[own], True)
@@ -101,13 +99,19 @@ class Gauge:
 
     def _near(self, bundle: Bundle) -> Rows:
         """The obstacles that may be the nearest of their kind, in all or in a risky stretch."""
-        quick = distances(self._local, self._around.path(bundle.curve))
-        least = np.full(self._n_slots + 1, np.inf, np.float32)
-        np.minimum.at(least, self._sure_slots, quick)
-        least = least[:-1].reshape(-1, _N_KINDS)
-        furthest = np.maximum(least.min(axis=0), np.minimum(least, self._limits))
-        furthest = (furthest + self._window + _SLACK_METRES).astype(np.float32)
-        return np.flatnonzero(quick < furthest.take(self._slots))
+        slack, kinds = self._window + _SLACK_METRES, self._obstacles.kinds
+        path, limits = self._around.path(bundle.curve), self._limits.astype(np.float32)
+        rows, quick = nearly_nearest(self._local, path, kinds, self._is_sure, limits, slack)
+        slots, is_sure = self._slots(rows), self._is_sure[rows]
+        least = np.full((slots.max(initial=0) // _N_KINDS + 1, _N_KINDS), np.inf, np.float32)
+        np.minimum.at(least.ravel(), slots[is_sure], quick[is_sure])
+        furthest = np.maximum(least.min(axis=0), np.minimum(least, limits)) + slack
+        return rows[quick < furthest.take(slots)]
+
+    def _slots(self, rows: Rows) -> Rows:
+        """One for each kind in each stretch."""
+        stretches = self._local[0, rows].clip(0, self._around.axis.length) // STRETCH_METRES
+        return stretches.astype(np.intp) * _N_KINDS + self._obstacles.kinds[rows]
 
     def _approach(
         self, number: int, wire: Wire, chosen: Rows, rough: Floats, is_nearest: bool
@@ -115,7 +119,7 @@ class Gauge:
         if len(chosen) > _MOST_POINTS:
             # Doubtful points, however many, must not crowd out the sure ones behind them.
             cut = np.partition(rough, _MOST_POINTS)[_MOST_POINTS]
-            is_sure = self._obstacles.chances[chosen] > _SURE
+            is_sure = self._is_sure[chosen]
             sure = np.sort(rough[is_sure])[: nearest.MOST_POINTS]
             chosen = chosen[(rough <= cut) | (is_sure & (rough <= sure.max(initial=0)))]
         xyz = self._around.xyz(self._obstacles.rows[chosen])
@@ -143,7 +147,7 @@ class Gauge:
         k = order[found.likeliest]
         kind, ends = int(self._obstacles.kinds[chosen[k]]), np.array([xyz[k] - offsets[k], xyz[k]])
         facts = found.interval(), found.chance_under(self._limits[kind]), is_nearest
-        return Approach(number, kind, *facts, ends), int(self._slots[chosen[k]])
+        return Approach(number, kind, *facts, ends), int(self._slots(chosen[k : k + 1])[0])
 
 
 def _rough(curve: Catenary, xyz: Floats) -> Floats:

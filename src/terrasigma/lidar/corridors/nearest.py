@@ -30,12 +30,14 @@ _MOST_CASES, _NEGLIGIBLE = 32, 0.004
 
 
 def _profiles() -> Floats:
-    """For each power, at each standardised excess: the logs of the blurred density and its sum."""
+    """For each power, at each standardised excess: the logs of the blurred density and its sum,
+    and the bell's height over that density."""
     excess = np.arange(_LOWEST, 34, _STEP)
     bell = np.exp(-0.5 * np.square(np.arange(-500, 501) * _STEP))
     sharp = [np.where(excess > 0, excess**power, 0) for power in (0, 1, 2, 4)]
     blurred = np.array([np.convolve(own, bell / bell.sum(), "same") for own in sharp]) + 1e-30
-    return np.log(np.stack([blurred, blurred.cumsum(axis=1) * _STEP], axis=1))
+    logs = np.log([blurred, blurred.cumsum(axis=1) * _STEP])
+    return np.stack([*logs, np.exp(-0.5 * np.square(excess)) / blurred], axis=1)
 
 
 _PROFILES = _profiles()
@@ -98,16 +100,14 @@ def _posterior(excess: Floats, reach: float, profiles: Floats) -> Floats:
     """The points are all those within `reach`. How thickly they come is integrated out."""
     logs = np.empty((len(_TRIED), len(profiles), len(_NOISE_FACTORS)))
     for t, power, f in np.ndindex(logs.shape):
-        factor, density, total = _NOISE_FACTORS[f], profiles[power, 0], profiles[power, 1]
-        of_others = of_nearest = 0.0
+        factor, of_others, of_nearest = _NOISE_FACTORS[f], 0.0, 0.0
+        scale = 1 / (factor * _STEP)
+        shift = 0.5 - _LOWEST / _STEP - _TRIED[t] * scale
         for value in excess:
-            u = (value - _TRIED[t]) / factor
-            own = density[int((u - _LOWEST) / _STEP + 0.5)]
-            of_others += own
-            if u < 5:
-                of_nearest += np.exp(-0.5 * u * u - own)
-        whole = total[int(((reach - _TRIED[t]) / factor - _LOWEST) / _STEP + 0.5)]
-        count = len(excess)
+            k = int(value * scale + shift)
+            of_others += profiles[power, 0, k]
+            of_nearest += profiles[power, 2, k]
+        whole, count = profiles[power, 1, int(reach * scale + shift)], len(excess)
         logs[t, power, f] = (
             np.log(of_nearest + 1e-300) + of_others - (count - 1) * whole - count * np.log(factor)
         )

@@ -1,40 +1,39 @@
 """Points by where they lie on the plan."""
 
 from collections import defaultdict
+from math import floor
 
 import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.lidar.corridors.catenary import Floats
 
-_NONE = np.empty(0, np.intp)
-
 
 class PlanIndex:
     """Each query gives the points of whole cells, so also some that are further than was asked."""
 
     def __init__(self, xyz: Floats, side: float = 16.0) -> None:
+        # Complex numbers sort by column and then by row, so a column's cells lie together.
         self._side, cells = side, (xyz[:, :2] // side) @ [1, 1j]
-        order = np.argsort(cells, kind="stable")
-        used, firsts = np.unique(cells[order], return_index=True)
-        self._rows = dict(zip(used.tolist(), np.split(order, firsts[1:]), strict=False))
+        self._order = np.argsort(cells, kind="stable")
+        self._cells = cells[self._order]
 
-    def around(self, places: Floats, reach: float) -> NDArray[np.intp]:
-        low, high = (((places[:, :2] + r) // self._side).astype(int) for r in (-reach, reach))
-        boxes = dict.fromkeys(map(tuple, np.hstack([low, high]).tolist()))
-        cells = {
-            complex(x, y): None
-            for west, south, east, north in boxes
-            for x in range(west, east + 1)
-            for y in range(south, north + 1)
-        }
-        return np.concatenate([_NONE, *(self._rows.get(cell, _NONE) for cell in cells)])
+    def around(self, place: Floats, reach: float) -> NDArray[np.intp]:
+        return self.along(np.array([place, place]), reach)
 
     def along(self, ends: Floats, reach: float) -> NDArray[np.intp]:
         """Near the straight line between two points."""
-        step = self._side / 4
-        shares = np.linspace(0, 1, int(np.hypot(*(ends[1] - ends[0])[:2]) / step) + 2)
-        return self.around(ends[0] + shares[:, None] * (ends[1] - ends[0]), reach + step / 2)
+        (x0, y0), (x1, y1) = sorted((ends[:, :2] / self._side).tolist())
+        reach, bounds = reach / self._side, []
+        for column in range(floor(x0 - reach), floor(x1 + reach) + 1):
+            ys = [y0, y1]
+            if x1 > x0:
+                shares = ((x - x0) / (x1 - x0) for x in (column - reach, column + 1 + reach))
+                ys = [y0 + min(max(share, 0), 1) * (y1 - y0) for share in shares]
+            bounds += [complex(column, floor(min(ys) - reach)), complex(column, max(ys) + reach)]
+        first = self._cells.searchsorted(bounds[::2]).tolist()
+        last = self._cells.searchsorted(bounds[1::2], "right").tolist()
+        return np.concatenate([self._order[a:b] for a, b in zip(first, last, strict=True)])
 
 
 def linked(xy: Floats, distance: float) -> list[list[int]]:
@@ -45,7 +44,7 @@ def linked(xy: Floats, distance: float) -> list[list[int]]:
             first_of[first] = first
             (group := groups[first]).append(first)
             for k in group:
-                near = index.around(xy[k : k + 1], distance)
+                near = index.around(xy[k], distance)
                 near = near[(first_of[near] < 0) & (np.hypot(*(xy[near] - xy[k]).T) <= distance)]
                 first_of[near] = first
                 group += near.tolist()

@@ -105,7 +105,7 @@ def _adopt(held: dict[int, int | None], places: list[Floats], met: dict[int, Flo
     xyz = np.reshape(places, (-1, 3))
     index = PlanIndex(xyz[owners], 64)
     for k in (k for k in met if held[k] is None):
-        near = owners[index.around(xyz[k : k + 1], _ONE_SUPPORT_METRES)]
+        near = owners[index.around(xyz[k], _ONE_SUPPORT_METRES)]
         gaps = np.hypot(*(xyz[near] - xyz[k]).T[:2])
         if (nearest := _least(near, gaps, gaps < _ONE_SUPPORT_METRES)) is not None:
             held[k] = held[nearest]
@@ -127,7 +127,7 @@ class _Posts:
 
     def beneath(self, place: Floats) -> int | None:
         """The one that a place lies in. It need not have a height."""
-        near = self._index.around(place[None], _WIDEST_METRES + _MARGIN_METRES)
+        near = self._index.around(place, _WIDEST_METRES + _MARGIN_METRES)
         gaps = np.hypot(*(self._tops[near, :2] - place[:2]).T) - self._reaches[near]
         is_under = (self._tops[near, 2:] + _MARGIN_METRES >= place[2:]).all(axis=1)
         return _least(near, gaps, is_under & (gaps <= 0))

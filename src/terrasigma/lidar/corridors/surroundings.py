@@ -169,26 +169,3 @@ def _turned(cloud: Cloud, origin: Floats, heading: Floats) -> Local:
         local[1, i] = origin[1] + y * heading[0] - x * heading[1]
         local[2, i] = origin[2] + cloud[i, 2] * TICK
     return local
-
-
-@kernel
-def distances(local: Local, path: Local) -> NDArray[np.float32]:
-    """From the tangent beside each point: good to centimetres. The path's steps are equal, and it
-    runs within 45 degrees of the axis."""
-    found, last = np.empty(local.shape[1], np.float32), path.shape[1] - 1
-    per_metre = last / (path[0, last] - path[0, 0])
-    for i in range(len(found)):
-        place = (local[0, i] - path[0, 0]) * per_metre
-        k = min(max(int(place), 0), last - 1)
-        lean, slope = path[1, k + 1] - path[1, k], path[2, k + 1] - path[2, k]
-        share = min(max(place, 0), last) - k
-        aside, above = (
-            local[1, i] - path[1, k] - share * lean,
-            local[2, i] - path[2, k] - share * slope,
-        )
-        past, slant = (place - k - share) / per_metre, (lean * aside + slope * above) * per_metre
-        ahead = (past + slant) ** 2 / (1 + (lean * lean + slope * slope) * per_metre**2)
-        # Beyond an end, the nearest place may be the end itself.
-        ahead *= past * (past + slant) <= 0
-        found[i] = np.sqrt(max(past * past + aside * aside + above * above - ahead, 0))
-    return found
