@@ -35,7 +35,8 @@ def png_bytes(
     image = Image.fromarray(np.where(visible, pixels, np.uint8(TRANSPARENT)))
     image.putpalette(palette.astype(np.uint8).tobytes().ljust(3 * 256, b"\xff"))
     packed = io.BytesIO()
-    image.save(packed, "PNG", transparency=TRANSPARENT, compress_level=1)
+    # Level 1 of zlib-ng, which Pillow bundles, saves a millisecond and doubles the size.
+    image.save(packed, "PNG", transparency=TRANSPARENT, compress_level=3)
     return packed.getvalue()
 
 
