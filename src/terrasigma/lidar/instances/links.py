@@ -17,7 +17,7 @@ Links = tuple[Numbers, Numbers]
 
 TOUCHING = 0.75
 """The metres within which a cell's eight neighbours lie."""
-_CORE_METRES = 4.0
+_GROWTH_STEPS = 8
 
 
 def touching(plan: Plan) -> Links:
@@ -32,11 +32,15 @@ def around_cores(
     joins: Callable[[Numbers, Numbers], NDArray[np.bool_]] | None = None,
     pairs: Links | None = None,
 ) -> Links:
-    """Link the `pairs` of core cells that `joins` allows. Any other cell goes to the nearest core
-    cell; with none in reach, it stays with its like."""
-    rest, (starts, ends) = np.flatnonzero(~is_core), pairs or touching(plan)
-    nearest, is_lost = plan.nearest(rest, is_core, _CORE_METRES), np.zeros(len(plan), bool)
-    is_lost[rest] = nearest == rest
+    """Link the `pairs` of core cells that `joins` allows. The cores then grow over the others, a
+    cell at a time, so none leaps a gap. Cells that they do not reach stay with their like."""
+    rest, is_reached, grown = np.flatnonzero(~is_core), is_core.copy(), []
+    for _ in range(_GROWTH_STEPS):
+        nearest = plan.nearest(rest, is_reached, TOUCHING)
+        grown.append(np.array([rest, nearest])[:, nearest != rest])
+        is_reached[grown[-1][0]], rest = True, rest[nearest == rest]
+    starts, ends = pairs or touching(plan)
     kept = is_core[starts] & is_core[ends] & (joins(starts, ends) if joins else True)
-    kept |= is_lost[starts] & is_lost[ends]
-    return np.concatenate([starts[kept], rest]), np.concatenate([ends[kept], nearest])
+    kept |= ~is_reached[starts] & ~is_reached[ends]
+    starts, ends = np.hstack([[starts[kept], ends[kept]], *grown])
+    return starts, ends

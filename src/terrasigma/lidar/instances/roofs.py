@@ -1,4 +1,4 @@
-"""Four ways to part roofs into buildings where they touch."""
+"""Five ways to part roofs into buildings where they touch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from terrasigma.lidar.instances.plans import Plan
 
 _STEP_METRES = 2.0
 """Roofs that differ by less are one building's."""
-_SMOOTH_METRES = 0.5
+_SMOOTH_METRES, _RIM_METRES = 0.5, 1.25
 _INLIER_METRES, _LEAST_INLIERS, _WINDOW, _BATCH = 0.4, 12, 8, 4096
 _RADIUS_METRES, _LEAST_NEIGHBOURS = 1.5, 8
 
@@ -21,6 +21,12 @@ def _rises(plan: Plan) -> NDArray[np.float64]:
     """From each cell to those of its 3×3 window, in metres: (9, cells)."""
     window = [plan.tops[plan.beside(*step)] for step in zip(_EAST, _NORTH, strict=True)]
     return (np.array(window) - plan.tops) * TICK
+
+
+def by_rims_and_growth(plan: Plan) -> Links:
+    """Regions grow from what lies well inside the roofs' rims, so they part at narrow necks."""
+    inside = [plan.index.take(plan.places + offset) > 0 for offset in plan.offsets(_RIM_METRES)]
+    return around_cores(plan, np.logical_and.reduce(inside))
 
 
 def by_edges(plan: Plan) -> Links:

@@ -15,11 +15,12 @@ from terrasigma.lidar.instances.plans import SIDE
 from terrasigma.lidar.rowwise import Rowwise
 
 LEAST_VOXELS = 8
-LEAST_METRES = {POLE: 2.5, WIRE: 5.0}
+LEAST_METRES = {POLE: 2.5, WIRE: 10.0}
 """From a pole's lowest point to its highest, and from one end of a wire to the other."""
 _POLE_VOXEL, _WIRE_VOXEL = 1.5, 1.0
 _FRINGE_METRES, _MARGIN_METRES = 1.0, 0.3
 _GAP_METRES, _GAP_STEPS = 2.0, 5
+_ARM_METRES = 10.0
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ def parted(points: Slender) -> list[Objects]:
     poles, wires = (np.flatnonzero(points.kinds[:, 0] == kind) for kind in (POLE, WIRE))
     found, supports = [], np.empty((0, 3))
     if len(poles) >= LEAST_VOXELS:
-        from terrasigma.geometry.clusters import connected
-
-        groups = connected(points.xyz[poles] * [1, 1, 0], _POLE_VOXEL, np.zeros(len(poles), int))
+        groups = _structures(points.xyz[poles], points.heights[poles])
         poles, groups = _without_specks(POLE, points.xyz, poles, groups)
         found += [_described(POLE, points, poles, groups)] if len(poles) else []
         supports = points.xyz[poles]
@@ -51,6 +50,28 @@ def parted(points: Slender) -> list[Objects]:
         wires, groups = _without_specks(WIRE, points.xyz, wires, groups)
         found += [_described(WIRE, points, wires, groups)] if len(wires) else []
     return found
+
+
+def _structures(xyz: Floats, heights: NDArray[np.float32]) -> NDArray[np.int32]:
+    """Points that touch, seen from above. A piece that hangs in the air, such as the tip of an
+    arm, belongs to a structure nearby that reaches down."""
+    from terrasigma.geometry.clusters import connected
+
+    groups = connected(xyz * [1, 1, 0], _POLE_VOXEL, np.zeros(len(xyz), int))
+    lows, highs = np.full((2, groups.max() + 1), np.nan)
+    np.fmin.at(lows, groups, heights)
+    np.fmax.at(highs, groups, heights)
+    hangs = (lows > highs / 2)[groups]
+    if hangs.all() or not hangs.any():
+        return groups
+    from scipy.spatial import KDTree
+
+    distances, nearest = KDTree(xyz[~hangs, :2]).query(xyz[hangs, :2], 1, 0, 2, _ARM_METRES)
+    order = distances.argsort(kind="stable")[: np.isfinite(distances).sum()]
+    pieces, firsts = np.unique(groups[hangs][order], return_index=True)
+    owners = np.arange(len(lows), dtype=np.int32)
+    owners[pieces] = groups[~hangs][nearest[order[firsts]]]
+    return owners[groups]
 
 
 def _conductors(xyz: Floats, supports: Floats) -> NDArray[np.int32]:
