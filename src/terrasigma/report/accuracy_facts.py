@@ -145,8 +145,11 @@ class StripPair:
     offset_y: float
     offset_xy_error: float
     rmsdz: float
+    """On open surfaces alone."""
     is_steep: bool
     """Whether too few patches are gentle, so that steeper ones are used."""
+    is_vegetated: bool = False
+    """Whether too few are open, so that the offsets use the ground under vegetation too."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,9 @@ from terrasigma.lidar.positions.runs import ROW, ROW_BITS, Runs
 
 VOID_SPACINGS = 4
 WIDEST_SPACING = CELL_METRES / VOID_SPACINGS
+# A gap between strips may run right across a survey, so the outline bridges inlets of up to this
+# many metres. It bridges none to parts that are narrower than a body, such as strays.
+_WIDEST_INLET, _LEAST_BODY = 32, 8
 _PIXEL, _PIXEL_BITS, _ACROSS = 0.25, METRE_BITS - 2, 4 * CELL_METRES
 BITMAP = np.dtype((np.uint8, (2, _ACROSS, _ACROSS // 8)))
 """A cell's quarter-metre pixels, by row: those with first returns from land, then with water."""
@@ -59,7 +62,7 @@ class Cover:
     origin: NDArray[np.int64]
     solid: Runs
     holes: Runs
-    """What is empty, and enclosed by what is solid."""
+    """What is empty, and within the outline."""
     numbers: NDArray[np.int64]
     """Which void each of the holes' runs is part of."""
     is_water: NDArray[np.bool_]
@@ -71,7 +74,7 @@ class Cover:
 
     @cached_property
     def land(self) -> Runs:
-        return Runs.union([self.solid, self.holes[~self.is_water[self.numbers]]])
+        return self.solid | self.holes[~self.is_water[self.numbers]]
 
     @property
     def area(self) -> float:
@@ -127,24 +130,31 @@ def cover_of(parcels: Iterable[Bitmaps], origin: NDArray[np.int64], gauge: Gauge
         return [Runs.union(plane).closed(gauge.side) for plane in planes]
 
     solid, water = joined(joined(map(runs_in, parcel)) for parcel in parcels)
-    holes, numbers = _enclosed(~solid)
+    filled, per_metre = _filled(solid), 1 / gauge.pixel
+    body = filled.opened(round(_LEAST_BODY * per_metre)).closed(round(_WIDEST_INLET * per_metre))
+    holes = (_filled(filled | body) - solid).opened(gauge.side)
+    numbers = _pieces(holes)
     first, after = water.swept(2).moved(-1, -1).meeting(holes)
     return Cover(gauge, origin, solid, holes, numbers, np.bincount(numbers, after > first) > 0)
 
 
-def _enclosed(gaps: Runs) -> tuple[Runs, NDArray[np.int64]]:
-    """A gap that goes on from one row to another is outside, and so is any that touches one."""
-    is_outside = gaps.starts >> ROW_BITS != gaps.stops >> ROW_BITS
+def _filled(solid: Runs) -> Runs:
+    """With all that it encloses."""
+    pieces = _pieces(gaps := ~solid)
+    return ~gaps[pieces == pieces[0]]
+
+
+def _pieces(runs: Runs) -> NDArray[np.int64]:
+    """Numbers the runs that touch. One that goes on from row to row is outside, like the first."""
+    is_outside = runs.starts >> ROW_BITS != runs.stops >> ROW_BITS
     inner, outer = np.flatnonzero(~is_outside), np.flatnonzero(is_outside)
     links = [np.array([outer, 0 * outer])]
     for north in (-1, 1):
-        first, after = gaps.meeting(gaps[inner].moved(0, north))
+        first, after = runs.meeting(runs[inner].moved(0, north))
         counts = after - first
         others = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
         links.append(np.array([inner.repeat(counts), others]))
-    groups = groups_of(len(gaps), *np.hstack(links))
-    is_enclosed = groups != groups[0]
-    return gaps[is_enclosed], np.unique(groups[is_enclosed], return_inverse=True)[1]
+    return groups_of(len(runs), *np.hstack(links))
 
 
 @kernel

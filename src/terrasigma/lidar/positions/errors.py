@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri, stdtrit
 
 from terrasigma.report.accuracy_facts import Errors, Interval
 
@@ -37,6 +36,8 @@ def blunders_in(residuals: NDArray[np.float64], target: float) -> NDArray[np.boo
 
 def rmse_interval(*axes: NDArray[np.float64]) -> Interval:
     """Chi-squared, with fewer degrees of freedom where the squares vary more than normal ones."""
+    from scipy.special import chdtri  # Slow to load, and needed only with checkpoints.
+
     squares = np.square(axes).sum(axis=0)
     count, mean = len(squares), float(squares.mean())
     if count < 2:
@@ -57,6 +58,8 @@ def errors_of(
     is_blunder: NDArray[np.bool_],
     target: float,
 ) -> Errors:
+    from scipy.special import stdtrit
+
     count, mean, rmse = len(residuals), float(residuals.mean()), rms(residuals)
     deviation = float(residuals.std(ddof=1)) if count > 1 else math.nan
     margin = float(stdtrit(count - 1, 1 - _TAIL)) * deviation / math.sqrt(count)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled.workers import ahead
+from terrasigma.geometry.ticks import TICK
 from terrasigma.io.las import reading
 from terrasigma.io.locations import Location
 from terrasigma.io.outputs import temporary_name, whole_file
@@ -37,6 +38,8 @@ class Tally:
     strip_points: NDArray[np.int64]
     n_ground: int
     n_water: int
+    n_at_zero: int
+    """Of the ground's points."""
     ground: NDArray | None
     """A `tin.FOUND` for each way to place the checkpoints, and each of them."""
     file: Location
@@ -85,13 +88,9 @@ class Job:
                 own_cells = unpack(np.unique(runs_of(own)[0]))
                 distinct, rows = np.unique(xy.reshape(-1, 2), axis=0, return_inverse=True)
                 ground = ground_under(store, own_cells, distinct)[rows].reshape(xy.shape[:2])
-        cells, (n_ground, n_water) = (
-            np.concatenate(sums.cells),
-            sums.kinds[[GROUND, WATER]].tolist(),
-        )
-        return Tally(
-            first.frame, cells, strips, sums.points, n_ground, n_water, ground, path, sums.batches
-        )
+        cells, (n_ground, n_water, n_at_zero) = np.concatenate(sums.cells), sums.counts.tolist()
+        counts = sums.points, n_ground, n_water, n_at_zero
+        return Tally(first.frame, cells, strips, *counts, ground, path, sums.batches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,26 +99,29 @@ class _Batch:
     bitmaps: bytes
     patches: NDArray
     points: NDArray[np.int64]
-    kinds: NDArray[np.int64]
+    counts: list[int]
+    """Of ground, water, and ground at a height of zero."""
 
 
 class _Sums:
     def __init__(self, store: Store, strips: Strips) -> None:
         self._store, self._strips, self._labels = store, strips, strips.labels
         self.cells, self.batches = [np.empty(0, CELL)], list[tuple[int, int]]()
-        self.points, self.kinds = np.zeros(len(self._labels), np.int64), np.zeros(256, np.int64)
+        self.points, self.counts = np.zeros(len(self._labels), np.int64), np.zeros(3, np.int64)
 
     def measure(self, runs: NDArray[np.int64]) -> _Batch:
         cells = read_cells(self._store, runs)
         rows, strips = np.empty(len(cells.places), CELL), self._strips.of(cells.marks)
         bitmaps, rows["first_returns"] = bitmaps_of(cells)
         rows["place"] = cells.places
+        is_ground, is_water = (cells.marks["kind"] == kind for kind in (GROUND, WATER))
+        at_zero = is_ground & (cells.cloud[:, 2] == round(-self._store.grid.zero_height / TICK))
         return _Batch(
             rows,
             zlib.compress(bitmaps.data, 1),
             patches_of(cells, strips, self._labels),
             np.bincount(strips, minlength=len(self.points)),
-            np.bincount(cells.marks["kind"], minlength=len(self.kinds)),
+            [int(np.count_nonzero(own)) for own in (is_ground, is_water, at_zero)],
         )
 
     def keep(self, batch: _Batch, file: BinaryIO) -> NDArray:
@@ -127,5 +129,5 @@ class _Sums:
         self.cells.append(batch.cells)
         self.batches.append((len(batch.cells), file.write(batch.bitmaps)))
         self.points += batch.points
-        self.kinds += batch.kinds
+        self.counts += batch.counts
         return batch.patches

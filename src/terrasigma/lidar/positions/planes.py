@@ -11,7 +11,7 @@ from terrasigma.compiled import inline, kernel
 from terrasigma.geometry.ticks import METRE_BITS, MULTIPLE_RETURNS, TICK, Cloud, scrambled
 from terrasigma.lidar.blocks import CELL_METRES
 from terrasigma.lidar.positions.cells import IN_CELL, Cells
-from terrasigma.lidar.positions.marks import NOISE, VEGETATION, WATER
+from terrasigma.lidar.positions.marks import GROUND, NOISE, VEGETATION, WATER
 
 GENTLE = np.tan(np.radians(10))
 
@@ -19,13 +19,14 @@ PATCH = np.dtype(
     [
         *[("first", "i8"), ("second", "i8"), ("lot", "i8"), ("x", "f8"), ("y", "f8")],
         *[(name, "f4") for name in ("area", "dz", "east", "north", "scatter", "freedom")],
-        ("is_sloped", "?"),
+        *[("points", "f4"), ("is_sloped", "?"), ("is_open", "?")],
     ]
 )
 """A square, as two strips see it; or as one does, which is then both `first` and `second`.
 
 `dz` is the second's height above the first's, `east` and `north` the gradient, and `scatter` the
-larger standard deviation about a plane. `lot` is a hash of the square, for drawing samples."""
+larger standard deviation about a plane. `lot` is a hash of the square, for drawing samples. One
+that is not open has vegetation, water or multiple returns too, which are left out unless ground."""
 
 _N_SIZES = 4
 _ENOUGH, _LEAST = 10, 6
@@ -41,6 +42,7 @@ _PLANE = np.dtype(
     [
         *[(name, "i8") for name in ("square", "lot", "strip", "size", "own_size", "count")],
         *[(name, "f8") for name in ("x", "y", "z", "east", "north", "scatter", "doubt")],
+        ("is_open", "?"),
     ]
 )
 
@@ -70,7 +72,8 @@ def _compared(a: NDArray, b: NDArray, labels: NDArray[np.int64]) -> NDArray:
     # Both planes are read midway between their centroids, so the slope cancels.
     patches["dz"] = b["z"] - a["z"] - patches["east"] * dx - patches["north"] * dy
     patches["scatter"] = np.maximum(a["scatter"], b["scatter"])
-    patches["freedom"] = np.minimum(a["count"], b["count"]) - 3
+    patches["points"] = np.minimum(a["count"], b["count"])
+    patches["freedom"], patches["is_open"] = patches["points"] - 3, a["is_open"] & b["is_open"]
     patches["lot"], patches["area"] = a["lot"], a["size"] ** 2
     least = np.maximum(GENTLE, _CLEAR * np.maximum(a["doubt"], b["doubt"]))
     patches["is_sloped"] = np.hypot(patches["east"], patches["north"]) > least
@@ -132,7 +135,7 @@ def _fit(
                 for k in range(n_across * n_across):
                     column, row = divmod(k, n_across)
                     own = sums[level, column, row]
-                    if own[_N] < _LEAST or own[_ROUGH] or _spread(own) < _LEAST_SPREAD * size:
+                    if own[_N] < _LEAST or _spread(own) < _LEAST_SPREAD * size:
                         continue
                     plane = planes[count]
                     if _describe(own, plane):
@@ -144,6 +147,7 @@ def _fit(
                         lot = scrambled(west + column * size, south + row * size, size)
                         plane["lot"], plane["strip"] = lot >> 1 & (1 << 63) - 1, strips[leader]
                         plane["size"], plane["own_size"] = size, own_size
+                        plane["is_open"] = own[_ROUGH] == 0
                         count += 1
     return count
 
@@ -158,9 +162,9 @@ def _sum_up(
     while i >= 0:
         x, y, z = cloud[i, 0] & IN_CELL, cloud[i, 1] & IN_CELL, cloud[i, 2] - base
         own = sums[0, x >> METRE_BITS, y >> METRE_BITS]
-        if cloud[i, 3] & MULTIPLE_RETURNS or kinds[i] == VEGETATION or kinds[i] == WATER:
-            own[_ROUGH] += 1
-        else:
+        is_rough = cloud[i, 3] & MULTIPLE_RETURNS > 0 or kinds[i] == VEGETATION or kinds[i] == WATER
+        own[_ROUGH] += is_rough
+        if not is_rough or kinds[i] == GROUND:
             for k, value in enumerate((1, x, y, z, x * x, x * y, y * y, x * z, y * z, z * z)):
                 own[k] += value
             total += 1

@@ -3,16 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri
 
-from terrasigma.geometry.clusters import number_rows
 from terrasigma.lidar.positions.errors import rms, robust_deviation
 from terrasigma.lidar.positions.job import Tally
-from terrasigma.lidar.positions.links import groups_of
+from terrasigma.lidar.positions.links import groups_of, squares_of
 from terrasigma.lidar.positions.planes import GENTLE, PATCH
 from terrasigma.lidar.positions.samples import by_strips, drawn
 from terrasigma.lidar.positions.strips import Strips
@@ -27,6 +26,8 @@ _SMOOTH, _LEAST_SCATTER = 2.0, 0.01
 _MOVED_DEVIATIONS, _LEAST_MOVED = 5, 0.15
 # Errors are taken to be independent only between squares of this size.
 _APART_METRES = 16
+# An offset that open surfaces leave more doubtful than this may use the ground under vegetation.
+_GOOD_ERROR = 0.002
 _LEAST_SLOPED, _WORST_SHIFT_ERROR = 20, 0.05
 
 
@@ -39,6 +40,8 @@ class Relative:
     precision: float
     compared: NDArray
     """The patches that `rmsdz` rests on."""
+    is_normalised: bool
+    """Whether heights are above the ground, so that nothing was compared."""
 
 
 def compare_strips(tallies: Sequence[Tally]) -> Relative:
@@ -48,17 +51,23 @@ def compare_strips(tallies: Sequence[Tally]) -> Relative:
         labels = strips.adopt(tally.strips, tally.strips.labels).tolist()
         for label, count in zip(labels, tally.strip_points.tolist(), strict=True):
             points[label] += count
-    groups = list(by_strips(drawn(_adopted(tally, strips) for tally in tallies)))
+    # Over a ground that is zero throughout, any strips would seem perfect.
+    is_normalised = sum(t.n_at_zero for t in tallies) > 0.9 * sum(t.n_ground for t in tallies)
+    sample = drawn(_adopted(tally, strips) for tally in tallies if not is_normalised)
+    every = {(a, b): own for a, b, own in by_strips(sample)}
+    in_open = _Surfaces({key: own[own["is_open"]] for key, own in every.items()})
+    anywhere, precisions = _Surfaces(every), in_open.precisions
 
-    alone = {a: _flattest(own) for a, b, own in groups if a == b and len(own) >= LEAST_PATCHES}
-    precisions = {label: _precision(own) for label, own in alone.items()}
-    weights = np.array([own["area"].sum(dtype=float) for own in alone.values()])
     pairs, used = {}, {}
-    for a, b, own in groups:
-        if a != b and {a, b} <= precisions.keys():
-            roughest = max(_SMOOTH * precisions[a], _SMOOTH * precisions[b], _LEAST_SCATTER)
-            if found := _pair(own[_across(own) <= roughest], strips.name(a), strips.name(b)):
-                pairs[a, b], used[a, b] = found
+    for key in (key for key in every if key[0] != key[1]):
+        names = strips.name(key[0]), strips.name(key[1])
+        if found := _pair(in_open.smooth(key), *names):
+            pairs[key], used[key] = found
+        error = np.nan_to_num(found[0].offset_z_error, nan=np.inf) if found else np.inf
+        other = _pair(anywhere.smooth(key), *names) if error > _GOOD_ERROR else None
+        if other and (not found or other[0].offset_z_error < error):
+            rmsdz = found[0].rmsdz if found else math.nan
+            pairs[key] = replace(other[0], rmsdz=rmsdz, is_vegetated=not other[1]["is_open"].all())
 
     offsets, of_strip = _offsets(pairs), defaultdict(list)
     for key, own in used.items():
@@ -81,9 +90,30 @@ def compare_strips(tallies: Sequence[Tally]) -> Relative:
         tuple(each),
         tuple(pairs.values()),
         _rmsdz([*used.values()]),
-        rms(np.array([*precisions.values()]), weights),
+        in_open.precision,
         np.concatenate([np.empty(0, PATCH), *used.values()]),
+        is_normalised,
     )
+
+
+class _Surfaces:
+    """Patches by their two strips, and what each strip makes of the smoothest."""
+
+    def __init__(self, patches: dict[tuple[int, int], NDArray]) -> None:
+        self._patches = patches
+        alone = {
+            a: _flattest(own)
+            for (a, b), own in patches.items()
+            if a == b and len(own) >= LEAST_PATCHES
+        }
+        self.precisions = {label: _precision(own) for label, own in alone.items()}
+        # Not by area: a thin strip's wide patches show the terrain's roughness more than its noise.
+        weights = np.array([own["points"].sum(dtype=float) for own in alone.values()])
+        self.precision = rms(np.array([*self.precisions.values()]), weights)
+
+    def smooth(self, pair: tuple[int, int]) -> NDArray:
+        own, precisions = self._patches[pair], [self.precisions.get(k, np.nan) for k in pair]
+        return own[_across(own) <= np.max([*np.multiply(_SMOOTH, precisions), _LEAST_SCATTER])]
 
 
 def _adopted(tally: Tally, strips: Strips) -> NDArray:
@@ -112,9 +142,10 @@ def _flattest(patches: NDArray) -> NDArray:
 
 def _precision(patches: NDArray) -> float:
     """Scaled so that, of patches with normal noise, just `_SMOOTHEST` fall below its deviation."""
-    freedom, own = np.unique(patches["freedom"].astype(float), return_inverse=True)
-    scaled = _across(patches) / np.sqrt(chdtri(freedom, 1 - _SMOOTHEST) / freedom)[own]
-    return float(np.quantile(scaled, _SMOOTHEST))
+    # Wilson and Hilferty's quantile of chi-squared: within 1% here, and with no SciPy to load.
+    variance = 2 / (9 * patches["freedom"].astype(float))
+    expected = (1 - variance + NormalDist().inv_cdf(_SMOOTHEST) * np.sqrt(variance)) ** 1.5
+    return float(np.quantile(_across(patches) / expected, _SMOOTHEST))
 
 
 def _rmsdz(parts: Sequence[NDArray]) -> float:
@@ -171,7 +202,7 @@ def _shift(patches: NDArray) -> tuple[tuple[float, float], float]:
 
 def _standard_errors(patches: NDArray, contributions: NDArray[np.float64]) -> list[float]:
     """Of sums of each patch's contributions, where near patches may err alike."""
-    square = number_rows(patches["x"] // _APART_METRES, patches["y"] // _APART_METRES)
+    square = squares_of(np.column_stack([patches["x"], patches["y"]]), _APART_METRES)[1]
     sums = np.array([np.bincount(square, column) for column in contributions.T])
     count = sums.shape[1]
     factor = count / (count - len(sums)) if count > len(sums) else math.nan
@@ -186,7 +217,7 @@ def _offsets(pairs: dict[tuple[int, int], StripPair]) -> dict[int, float]:
     (a, b), count = ends.reshape(-1, 2).T, len(labels)
     weights = np.array([float(pair.patches) for pair in pairs.values()])
     pulls = weights * [pair.offset_z for pair in pairs.values()]
-    normal, groups = np.zeros((count, count)), groups_of(count, a, b)
+    normal, groups = np.zeros((count, count)), groups_of(count, a.copy(), b.copy())
     normal[a, b] = normal[b, a] = -weights
     normal -= np.diag(normal.sum(axis=1))
     pulled = np.bincount(b, pulls, count) - np.bincount(a, pulls, count)

@@ -39,6 +39,12 @@ class Runs:
         starts, stops = np.r_[-_FAR, self.stops], np.r_[self.starts, _FAR]
         return Runs(starts, stops)[starts < stops]
 
+    def __or__(self, other: "Runs") -> "Runs":
+        return Runs.union([self, other])
+
+    def __sub__(self, other: "Runs") -> "Runs":
+        return ~(~self | other)
+
     @property
     def lengths(self) -> NDArray[np.int64]:
         return self.stops - self.starts
@@ -56,6 +62,10 @@ class Runs:
     def closed(self, side: int) -> "Runs":
         """With every pixel that lies in no empty square of `side` pixels."""
         return ~(~self.swept(side - 1)).swept(1 - side)
+
+    def opened(self, side: int) -> "Runs":
+        """With only the pixels that lie in a full square of `side` pixels."""
+        return ~(~self).closed(side)
 
     def meeting(self, other: "Runs") -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each of `other`, the first of these that overlaps it and the one after the last."""

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from terrasigma.geometry.clusters import number_rows
 from terrasigma.lidar.blocks import CELL_METRES
 from terrasigma.lidar.positions.coverage import Cover
+from terrasigma.lidar.positions.links import squares_of
 from terrasigma.lidar.positions.survey import Frame
 from terrasigma.report.accuracy_maps import Squares
 
@@ -18,13 +18,14 @@ def density_squares(frame: Frame, cover: Cover) -> Squares:
     batches = np.split(cells["place"], range(_CELLS_AT_ONCE, len(cells), _CELLS_AT_ONCE))
     areas, xy = np.concatenate([*map(cover.land_in, batches)]), cells["place"] * float(CELL_METRES)
     side = CELL_METRES
-    while (square := number_rows(*(xy // side).T)).max() >= _MOST_SQUARES:
+    while len((found := squares_of(xy, side))[0]) > _MOST_SQUARES:
         side *= 2
+    corners, square = found
     areas = np.bincount(square, areas)
     # In a sliver along the outline, the area is too rough to divide by.
     is_kept = areas >= min(20 * cover.gauge.metres**2, areas.max() / 4) + 1e-9
     density = np.bincount(square, cells["first_returns"])[is_kept] / areas[is_kept]
-    return Squares(side, _corners(xy, square, side)[is_kept], density)
+    return Squares(side, corners[is_kept], density)
 
 
 def overlap_squares(patches: NDArray) -> Squares:
@@ -33,7 +34,8 @@ def overlap_squares(patches: NDArray) -> Squares:
     if not len(xy):
         return Squares(side, xy, np.empty(0))
     while True:
-        counts = np.bincount(square := number_rows(*(xy // side).T))
+        corners, square = squares_of(xy, side)
+        counts = np.bincount(square)
         if len(counts) <= _MOST_SQUARES and np.median(counts[square]) >= _USUAL_PATCHES:
             break
         if side > np.ptp(xy, axis=0).max():
@@ -43,8 +45,4 @@ def overlap_squares(patches: NDArray) -> Squares:
     rmsdz = np.sqrt(
         np.bincount(square, weights * patches["dz"] ** 2) / np.bincount(square, weights)
     )
-    return Squares(side, _corners(xy, square, side)[is_kept], rmsdz[is_kept])
-
-
-def _corners(xy: NDArray[np.float64], square: NDArray[np.int64], side: int) -> NDArray[np.float64]:
-    return xy[np.unique(square, return_index=True)[1]] // side * side
+    return Squares(side, corners[is_kept], rmsdz[is_kept])

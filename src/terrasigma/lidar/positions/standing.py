@@ -8,6 +8,7 @@ from functools import cached_property
 from terrasigma.lidar.positions.coverage import WIDEST_SPACING, Gauge
 from terrasigma.lidar.positions.levels import Level
 from terrasigma.lidar.positions.relative import Relative
+from terrasigma.lidar.positions.strips import ID_BASIS
 from terrasigma.lidar.positions.survey import Survey
 from terrasigma.report.accuracy_facts import (
     FAIL,
@@ -21,6 +22,8 @@ from terrasigma.report.accuracy_facts import (
 
 # Lone points each fill one pixel of the widest gauge, so no density near that is a measurement.
 _LEAST_DENSITY = 2 / WIDEST_SPACING**2
+# Fewer have an outline that is mostly pixels' margins.
+_LEAST_RETURNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,18 @@ class Standing:
 
     @property
     def density(self) -> float:
-        return self.survey.density if self.survey.density >= _LEAST_DENSITY else math.nan
+        return self._rough_density if self._rough_density >= _LEAST_DENSITY else math.nan
+
+    @property
+    def _rough_density(self) -> float:
+        """Good enough to fail a level."""
+        return self.survey.density if self.survey.first_returns >= _LEAST_RETURNS else math.nan
 
     @cached_property
     def verdicts(self) -> tuple[LevelVerdict, ...]:
         nva = self.absolute.nva if self.absolute else None
         measured = {
-            "density": self.survey.density,
+            "density": self._rough_density,
             "rmse_z": nva.rmse_v if nva else math.nan,
             "overlap": self.relative.rmsdz,
             "precision": self.relative.precision,
@@ -95,11 +103,17 @@ class Standing:
             if not absolute.horizontal:
                 why = "the checkpoints have no measured_x and measured_y"
                 yield from ((name, why) for name in ("rmse_h", "rmse_3d"))
-        if not relative.basis:
+        if relative.is_normalised:
+            why = "the ground is at zero, so the heights are normalised"
+            yield from ((name, why) for name in ("strip_rmsdz", "precision"))
+        elif not relative.basis:
             yield "strip_rmsdz", "neither point source ids nor GPS times show two strips"
-        elif not relative.pairs:
-            yield "strip_rmsdz", "no two strips share enough smooth, open surface"
-        if math.isnan(relative.precision):
+        elif math.isnan(relative.rmsdz):
+            hint = "; if the ids are not strips', give --strips time"
+            is_hinted = relative.basis == ID_BASIS and not relative.pairs
+            why = "no two strips share enough smooth, open surface"
+            yield "strip_rmsdz", why + hint * is_hinted
+        if math.isnan(relative.precision) and not relative.is_normalised:
             yield "precision", "no strip has enough smooth, open surface"
         if math.isnan(self.density):
             why = "the first returns are too few, or too scattered, to outline"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from terrasigma.lidar.positions.marks import NO_TIME
 
 AUTO, BY_ID, BY_TIME = "auto", "id", "time"
+ID_BASIS, TIME_BASIS = "point source id", "GPS time"
 GAP_SECONDS = 20
 """Longer than between a scanner's forward and backward looks, and shorter than a turn."""
 
@@ -43,7 +44,7 @@ class Strips:
     def basis(self) -> str | None:
         if len(self.labels) < 2:
             return None
-        return "point source id" if self.is_by_id else "GPS time"
+        return ID_BASIS if self.is_by_id else TIME_BASIS
 
     def of(self, marks: NDArray) -> NDArray[np.int64]:
         """Each point's place among the labels."""

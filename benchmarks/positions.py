@@ -1,0 +1,167 @@
+"""Measure `accuracy`: against SciPy's TIN, on planted strip offsets, and beside `classify`."""
+
+import argparse
+import copy
+import resource
+import statistics
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import laspy
+import numpy as np
+from scipy.interpolate import LinearNDInterpolator
+from speed import SMALL_TILE, TERRASIGMA, mosaic, run
+
+from terrasigma import accuracy
+from terrasigma.simulate import airborne, survey
+from terrasigma.simulate.landscapes import LANDSCAPES, build_scene
+
+PLANTED, FOOT = 0.05, 0.3048
+FIELDS = ("classification", "return_number", "number_of_returns")
+API = """
+import sys, time, terrasigma
+function, *output = getattr(terrasigma, sys.argv[1]), *sys.argv[4:]
+function(sys.argv[2], *(f"{path}.first.laz" for path in output), overwrite=True)
+start = time.perf_counter(), time.process_time()
+function(sys.argv[3], *output, overwrite=True)
+print(time.perf_counter() - start[0], time.process_time() - start[1])
+"""
+
+
+def checkpoints(data: Path, _: Path) -> None:
+    for table in sorted(data.glob("checkpoints/*.csv")):
+        tile = table.with_name(table.name.replace("s.csv", "-ground.laz"))
+        ground = laspy.read(tile).xyz
+        points = np.loadtxt(table, delimiter=",", skiprows=1, usecols=(1, 2, 3))
+        centre = ground[:, :2].mean(axis=0)
+        tin = LinearNDInterpolator(ground[:, :2] - centre, ground[:, 2])
+        theirs, result = tin(points[:, :2] - centre) - points[:, 2], accuracy(tile, checkpoints=table)
+        ours = np.array([point.dz for point in result.checkpoints.points])
+        print(
+            f"{table.stem}: {result.rmse_z:.6f} m at {np.isfinite(ours).sum()} of {len(ours)}; "
+            f"SciPy {np.sqrt(np.nanmean(theirs**2)):.6f} m at {np.isfinite(theirs).sum()}; "
+            f"residuals differ by at most {np.nanmax(np.abs(ours - theirs)):.1e} m"
+        )
+
+
+def real_strips(data: Path, scratch: Path) -> None:
+    """Real strips have offsets of their own, so the truth is known in only two ways: as the change
+    when one is raised, and between two random halves of one."""
+    raised, halved, random = {}, {}, np.random.default_rng(0)
+    for tile in sorted([*data.glob("train/*"), *data.glob("validation/*")]):
+        las = laspy.read(tile)
+        xyz, ids = las.xyz * (FOOT if "ft-" in tile.name else 1), np.array(las.point_source_id)
+        fields = {name: np.array(las[name]) for name in FIELDS}
+        if before := _pairs(xyz, fields, ids, None, scratch):
+            pair = max(before, key=lambda pair: pair.patches)
+            after = _pairs(xyz, fields, ids, int(pair.second), scratch)
+            [same] = [p for p in after if (p.first, p.second) == (pair.first, pair.second)]
+            raised[tile.stem] = same.offset_z - pair.offset_z - PLANTED, np.nan
+        own = ids == np.bincount(ids).argmax()
+        fields, ids = {name: fields[name][own] for name in FIELDS}, random.integers(1, 3, own.sum())
+        halved[tile.stem] = _error(_pairs(xyz[own], fields, ids, 2, scratch))
+    _summarise("One real strip raised", raised)
+    _summarise("Half of a real strip raised", halved)
+
+
+def simulated_strips(_: Path, scratch: Path) -> None:
+    errors, names = {}, [name for name in LANDSCAPES if name != "demo"]
+    for seed in range(4 * len(names)):
+        random, scene_random = np.random.default_rng(3_000_000 + seed).spawn(2)
+        landscape, density = names[seed % len(names)], (2, 8)[seed // len(names) % 2]
+        scene = build_scene(landscape, 150, scene_random)
+        sensor = replace(airborne.draw_sensor(random, density), strips=1, misalignment=0)
+        # Each flight gets a copy, with its own generator, so that both find the same grass.
+        flights = [survey.scan(copy.deepcopy(scene), sensor, density, random) for _ in range(2)]
+        xyz, *columns = (np.concatenate([getattr(f, n) for f in flights]) for n in ("xyz", *FIELDS))
+        ids = np.repeat([1, 2], [len(flight.xyz) for flight in flights])
+        name = f"{landscape} {seed}, {density} a m², noise {100 * sensor.range_noise:.1f} cm"
+        errors[name] = _error(_pairs(xyz, dict(zip(FIELDS, columns, strict=True)), ids, 2, scratch))
+    _summarise("Simulated flights", errors)
+
+
+def _pairs(
+    xyz: np.ndarray, fields: dict, ids: np.ndarray, raised: int | None, scratch: Path
+) -> tuple:
+    las = laspy.create(point_format=6)
+    las.header.scales, las.header.offsets = [0.001] * 3, xyz.min(axis=0).round()
+    las.x, las.y, las.z = (xyz + np.outer(ids == raised, [0, 0, PLANTED])).T
+    for name, values in (fields | {"point_source_id": ids}).items():
+        las[name] = values
+    las.write(scratch / "strips.las")
+    return accuracy(scratch / "strips.las").strip_pairs
+
+
+def _error(pairs: tuple) -> tuple[float, float]:
+    return (pairs[0].offset_z - PLANTED, pairs[0].offset_z_error) if pairs else (np.nan, np.nan)
+
+
+def _summarise(title: str, errors: dict[str, tuple[float, float]]) -> None:
+    error, stated = 1000 * np.abs([*errors.values()]).T
+    print(
+        f"{title}: {np.isfinite(error).sum()} of {len(error)} tested, {(error <= 5).sum()} within "
+        f"5 mm; median {np.nanmedian(error):.2f} mm, worst {np.nanmax(error):.2f} mm; "
+        f"{(error <= 2 * stated).sum()} of {np.isfinite(stated).sum()} within two standard errors"
+    )
+    for name, own, margin in zip(errors, error, stated, strict=True):
+        if not own <= 5:
+            print(f"  {name}: {own:.1f} mm off, with a standard error of {margin:.1f}")
+
+
+def speed(data: Path, scratch: Path) -> None:
+    small = data / SMALL_TILE
+    for command, output in (("classify", "compiled.laz"), ("accuracy", "compiled")):
+        run([*TERRASIGMA, command, small, "-o", scratch / output])
+    _race(small, small, scratch, 5)
+    for density, tile_metres in ((5, 0), (50, 0), (5, 200)):
+        _race(mosaic(data, scratch, density, 7, tile_metres), small, scratch, 3)
+
+
+def memory(data: Path, scratch: Path) -> None:
+    for millions in (7, 50):
+        tiles = mosaic(data, scratch, 5, millions, 500)
+        seconds, peak, _ = run([*TERRASIGMA, "accuracy", tiles, "-o", scratch / f"{millions}"])
+        print(f"{tiles.name}: {seconds:.1f} s, {peak:.2f} GiB at peak")
+
+
+def _race(tiles: Path, small: Path, scratch: Path, rounds: int) -> None:
+    def command(*arguments: object) -> tuple[float, float]:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        seconds = run([*TERRASIGMA, *arguments, tiles, "--overwrite"])[0]
+        return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    def warm(name: str, *output: Path) -> tuple[float, ...]:
+        printed = run([sys.executable, "-c", API, name, small, tiles, *output])[2]
+        return tuple(map(float, printed.split()))
+
+    classified = scratch / ("classified" if tiles.is_dir() else "classified.laz")
+    jobs = {
+        "classify": lambda: command("classify", "-o", classified),
+        "accuracy": lambda: command("accuracy"),
+        "accuracy -o": lambda: command("accuracy", "-o", scratch / "accuracy"),
+        "terrasigma.classify(), warm": lambda: warm("classify", classified),
+        "terrasigma.accuracy(), warm": lambda: warm("accuracy"),
+    }
+    times = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
+    print(f"{tiles.stem}: median seconds of {rounds}, on the clock and of CPU")
+    for name in jobs:
+        clock, cpu = (statistics.median(t[name][k] for t in times) for k in range(2))
+        print(f"  {name:30}{clock:7.2f}{cpu:7.2f}")
+
+
+def main() -> None:
+    parts = {f.__name__: f for f in (checkpoints, real_strips, simulated_strips, speed, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds train/ and checkpoints/")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        # Memory first, because a child's peak starts from its parent's.
+        for name in sorted(options.only, key=lambda name: name != "memory"):
+            parts[name](options.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
