@@ -9,22 +9,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 from mosaic import write_mosaic
 from scipy.optimize import minimize, minimize_scalar
+from scipy.stats import spearmanr
 
+import terrasigma
 from terrasigma.compiled.workers import Workers
 from terrasigma.io.las import open_tile
 from terrasigma.lidar.instances import combining, runs
-from terrasigma.lidar.instances.combining import PARTS, WRONG_ABOVE
+from terrasigma.lidar.instances.combining import FITTED_WEIGHTS, PARTS, weighted
 from terrasigma.lidar.instances.finder import Finder, assembled
 from terrasigma.lidar.instances.kernels.opinions import BUILDING, N_KINDS, TREE
 from terrasigma.lidar.instances.legend import KIND_NAMES, Legend
+from terrasigma.lidar.instances.matching import Reference, matched
 from terrasigma.lidar.instances.measures import measured
 from terrasigma.lidar.instances.methods import METHODS
 from terrasigma.lidar.instances.plans import SIDE
@@ -35,9 +39,18 @@ from terrasigma.simulate import airborne, buildings, simulate_survey, vegetation
 from terrasigma.simulate.mistakes import mislabel_objects, spoil
 from terrasigma.simulate.scene import Scene
 from terrasigma.simulate.survey import scan
-from terrasigma.uncertainty import error_auroc, expected_calibration_error
+from terrasigma.uncertainty import error_auroc
 
-FIRST_SEED = 3_000_000
+CHOOSING_SEED, REPORTING_SEED = 3_000_000, 3_500_000
+WRONG_ABOVE, MISSHAPEN_BELOW, THRESHOLD = 0.2, 50, 0.2
+"""An object is wrong if more than that share of its points are, and misshapen below that CDM."""
+CASES = {
+    "real ours": (False, False),
+    "real vend": (False, True),
+    "sim ours": (True, False),
+    "sim vend": (True, True),
+}
+"""Whether the survey is simulated, and whether its classes are spoilt labels or the model's."""
 LANDSCAPES = ("suburb", "town", "city", "industrial", "corridor", "hillside", "forest", "street")
 DEVELOPMENT = {
     "validation/br-atlantic-forest.laz": "asprs",
@@ -121,7 +134,7 @@ def detections(objects, kind: int, places: np.ndarray) -> np.ndarray:
     return np.array([len({*holder[is_inner[holder]]}), (is_inner & is_own).sum(), is_counted.sum()])
 
 
-def compare_methods(first_seed: int, n_scenes: int = 6) -> None:
+def compare_methods(first_seed: int, n_scenes: int = 8) -> None:
     cases = list(product((BUILDING, TREE), (2, 8, 25)))
     show("F1, by kind and pulses a m²", [f"{KIND_NAMES[k][:5]} {density}" for k, density in cases])
     counts, legend = np.zeros((len(METHODS), len(cases), 3)), legend_of("asprs", "delivered")
@@ -134,11 +147,16 @@ def compare_methods(first_seed: int, n_scenes: int = 6) -> None:
     show("True objects", [f"{n:.0f}" for n in counts[0, :, 2]])
 
 
-def judged(chunks, legend: Legend, model) -> dict:
+def judged(chunks, legend: Legend, model, truth) -> dict:
     """Each object's parts, and whether the legend's `possible` rules out too many of its points."""
     [objects] = find(chunks, legend, model)
     table = measured(objects.found, np.ones(len(objects), bool))
-    return table | {"kind": objects.found.kind, "wrong": table["against_delivery"] > WRONG_ABOVE}
+    reference = Reference(truth.found.kind, np.arange(len(truth)), truth.outlines, truth.runs)
+    return table | {
+        "kind": objects.found.kind,
+        "wrong": table["against_delivery"] > WRONG_ABOVE,
+        "misshapen": ~(matched(objects, reference)[0].metrics["cdm"] >= MISSHAPEN_BELOW),
+    }
 
 
 def exact(scheme: str, classes: str) -> Legend:
@@ -165,29 +183,148 @@ def spoilt(chunks, legend: Legend, seed: int) -> tuple[list, Legend]:
     return [replace(c, codes=own) for c, own in zip(chunks, each, strict=True)], tables
 
 
-def surveys(data: Path, real: dict, n_simulated: int) -> Iterator[tuple[str, list, str]]:
-    for k in range(n_simulated):
+def surveys(data: Path, real: dict, seeds: range) -> Iterator[tuple[str, list, str]]:
+    for k in seeds:
         density = float(np.exp(np.random.default_rng(k).uniform(0, np.log(25))))
         options = {"landscape": LANDSCAPES[k % len(LANDSCAPES)], "density": density}
         size = float(np.clip(np.sqrt(90_000 / density), 80, 200))
-        yield "simulated", chunks_of(simulate_survey(FIRST_SEED + k, size=size, **options)), "asprs"
+        yield "simulated", chunks_of(simulate_survey(k, size=size, **options)), "asprs"
     for pattern, scheme in real.items():
         tiles = map(open_tile, sorted(data.glob(pattern)))
         yield pattern, [chunk for tile in tiles for chunk in from_tile(tile)], scheme
 
 
-def gather(data: Path, real: dict, n_simulated: int, model) -> dict:
+def gather(data: Path, real: dict, first_seed: int, model) -> dict:
     """Objects of the model's classes, and of spoilt labels."""
     tables = []
-    for k, (name, chunks, scheme) in enumerate(surveys(data, real, n_simulated)):
+    for k, (name, chunks, scheme) in enumerate(
+        surveys(data, real, range(first_seed, first_seed + 48))
+    ):
         read = exact if name == "simulated" or scheme == "lidarhd" else legend_of
         ways = (chunks, read(scheme, "model")), spoilt(chunks, read(scheme, "delivered"), k)
+        [truth] = find(chunks, legend_of(scheme, "delivered"), None)
         for is_spoilt, way in enumerate(ways):
-            table = judged(*way, model)
+            table = judged(*way, model, truth)
             facts = {"spoilt": bool(is_spoilt), "simulated": name == "simulated", "survey": k}
             tables.append(table | {key: np.full(len(table["kind"]), v) for key, v in facts.items()})
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
+def cases_of(table: dict) -> list[np.ndarray]:
+    return [(table["simulated"] == a) & (table["spoilt"] == b) for a, b in CASES.values()]
+
+
+def log_loss(table: dict, scores: np.ndarray) -> float:
+    """Each case counts the same."""
+    chances = np.where(table["wrong"], scores, 1 - scores).clip(0.001, 0.999)
+    return -np.mean([np.log(chances[rows]).mean() for rows in cases_of(table)])
+
+
+def fitted(table: dict, parts: tuple[str, ...]) -> dict[str, float]:
+    def loss(weights: np.ndarray) -> float:
+        return log_loss(table, weighted(table, dict(zip(parts, weights + 1e-12, strict=True))))
+
+    best = minimize(loss, np.full(len(parts), 0.1), bounds=[(0, 5)] * len(parts))
+    return dict(zip(parts, best.x.round(2).tolist(), strict=True))
+
+
+def combinations(table: dict, model) -> dict[str, Callable[[dict], np.ndarray]]:
+    """Whatever is fitted, is fitted to this table."""
+
+    def paper(k: float, own: dict) -> np.ndarray:
+        return combining.after_the_paper(1 - own["boundary"], own["epistemic"], model, k)
+
+    best = minimize_scalar(lambda x: log_loss(table, paper(np.exp(x), table)), bounds=(0, 8))
+    five, six = fitted(table, PARTS[:5]), fitted(table, PARTS)
+    print(f"Fitted: {five}; {six}; K = {np.exp(best.x):.0f}")
+    weights = {name: {name: 1} for name in PARTS[:5]} | {
+        "mean of the five": dict.fromkeys(PARTS[:5], 0.2),
+        "five, fitted": five,
+        "six, fitted": six,
+        "default": FITTED_WEIGHTS,
+    }
+    sums = {name: partial(weighted, weights=own) for name, own in weights.items()}
+    return sums | {"paper": partial(paper, combining.PAPER_K)}
+
+
+def compare_combinations(table: dict, ways: dict) -> None:
+    cases, wrong = cases_of(table), table["wrong"]
+    drawn, misshapen = cases[2], table["misshapen"]
+    show("AUROC for wrong objects", [*CASES, "log loss", "outline"])
+    for name, way in ways.items():
+        scores = way(table)
+        each = [error_auroc(-scores[rows], ~wrong[rows]) for rows in cases]
+        outline = error_auroc(-scores[drawn], ~misshapen[drawn])
+        show(name, [*each, log_loss(table, scores), outline])
+    show("Objects", [str(rows.sum()) for rows in cases])
+    show("Wrong", [*(str(wrong[rows].sum()) for rows in cases), "", str(misshapen[drawn].sum())])
+    for name in ("default", "paper"):
+        is_flagged = ways[name](table) > THRESHOLD
+        show(f"{name}: precision", [wrong[rows & is_flagged].mean() for rows in cases])
+        show(f"{name}: recall", [is_flagged[rows & wrong].mean() for rows in cases])
+    # A survey stands for a tile.
+    each = []
+    for rows in cases:
+        tiles, points = table["survey"][rows], table["points"][rows]
+        values = ways["default"](table), table["against_delivery"]
+        totals = np.bincount(tiles, points)
+        said, true = (
+            np.bincount(tiles, own[rows] * points)[totals > 0] / totals[totals > 0]
+            for own in values
+        )
+        each.append([spearmanr(said, true)[0], said.mean(), true.mean()])
+    titles = "rank correlation", "mean combined", "mean share wrong"
+    for title, values in zip(titles, np.transpose(each), strict=True):
+        show(f"Tiles: {title}", values)
+
+
+def seconds(*arguments) -> tuple[float, float]:
+    """On the clock, and of CPU."""
+    used, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+    command = [sys.executable, "-m", "terrasigma", *map(str, arguments), "--overwrite"]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+
+
+def compare_speed(data: Path) -> None:
+    show("Time over that of classify", ["clock", "CPU", "API clock", "seconds"])
+    mosaics = (0.1, 5, 0), (1, 5, 0), (8, 5, 0), (8, 50, 0), (8, 5, 250)
+    for millions, density, tile_metres in mosaics:
+        with tempfile.TemporaryDirectory() as name:
+            source = Path(name, "tiles" if tile_metres else "tile.laz")
+            write_mosaic(data, source, density, int(millions * 1e6), tile_metres)
+            times = []
+            for k, command in product(range(2 if millions > 1 else 5), ("objects", "classify")):
+                # A new output each time, since `classify` does not redo a folder.
+                first, second = (source.with_stem(f"{command}{k}{way}") for way in "ab")
+                measures, start = seconds(command, source, "-o", first), time.perf_counter()
+                getattr(terrasigma, command)(source, second)
+                times.append([*measures, time.perf_counter() - start])
+            ours, theirs = np.reshape(times, (-1, 2, 3)).min(axis=0)
+        title = f"{millions:g}M at {density} a m²" + f", {tile_metres} m tiles" * bool(tile_metres)
+        show(title, [*ours / theirs, ours[0]])
+
+
 def main() -> None:
-    pass
+    parts = "methods", "combined", "speed"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with train, validation and test")
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--skip-test", action="store_true")
+    options = parser.parse_args()
+    wanted = [options.only] if options.only else parts
+    if "methods" in wanted:
+        compare_methods((CHOOSING_SEED if options.skip_test else REPORTING_SEED) + 100_000)
+    if "combined" in wanted:
+        model = load_model()
+        table = gather(options.data, DEVELOPMENT, CHOOSING_SEED, model)
+        ways = combinations(table, model)
+        if not options.skip_test:
+            table = gather(options.data, TEST, REPORTING_SEED, model)
+        compare_combinations(table, ways)
+    if "speed" in wanted:
+        compare_speed(options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -47,13 +47,13 @@ def objects(
         typer.Option(metavar="FILE", help="The accuracy.json of `accuracy`, for position."),
     ] = None,
     combine: Annotated[
-        str, typer.Option(help="weighted; or paper, for its equations 1, 6 and 7.")
+        str, typer.Option(help="weighted, for a sum; or paper, for its equations 1, 6 and 7.")
     ] = "weighted",
     weights: Annotated[
         str | None,
         typer.Option(
             help="equal, or pairs such as boundary=1,aleatoric=0.5 for position, incompleteness, "
-            "boundary, aleatoric, epistemic and class_error. Default: fitted to real errors."
+            "boundary, aleatoric, epistemic and class_error. Default: class_error=1."
         ),
     ] = None,
     threshold: Annotated[

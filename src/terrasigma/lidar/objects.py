@@ -84,7 +84,7 @@ def objects(
         refer = given and given.opened(study, folder, Search(their_scheme, "delivered", method))
         inventory = Inventory.of(search.frames(tiles), scoring, refer)
         notes, problems = notes_of(tiles), problems_of(tiles)
-    notes += summary.notes(inventory, classes)
+    notes += [*(given.notes if given else ()), *summary.notes(inventory, classes)]
     notes += [f"position rests on {figure} = {rmse:.3f} m"] if figure else []
     chi, omega = training_shortfalls(loaded) if is_paper else (None, None)
     result = ObjectsResult(

@@ -12,12 +12,12 @@ from terrasigma.lidar.model import Model
 
 PARTS = ("position", "incompleteness", "boundary", "aleatoric", "epistemic", "class_error")
 COMBINATIONS = ("weighted", "paper")
-WRONG_ABOVE = 0.2
-"""An object is wrong if more than this share of its points are."""
-FITTED_WEIGHTS = dict(zip(PARTS, (0.0, 0.0, 0.03, 0.0, 0.0, 0.4), strict=True))
-"""From `benchmarks/objects.py`, as is the paper's constant K."""
+FITTED_WEIGHTS = dict.fromkeys(PARTS, 0.0) | {"class_error": 1.0}
+"""No other part adds to it in `benchmarks/objects.py`, which also fits the paper's constant K."""
 PAPER_K = 100.0
-_AMPLE_POINTS, _BEST_QUALITY = 1e10, 0.05
+_AMPLE_POINTS = 1e10
+_LEAST_SHORTFALL = 0.05
+"""At 0, the product would call every object certain."""
 
 
 def parse_weights(weights: Mapping[str, float] | str | None) -> dict[str, float]:
@@ -44,18 +44,21 @@ def parse_weights(weights: Mapping[str, float] | str | None) -> dict[str, float]
 
 
 def weighted(parts: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
-    """1 - Π(1 - part)^weight: the weighted sum while that is small, and never above 1."""
-    return 1 - np.prod([(1 - parts[name]) ** weight for name, weight in weights.items()], axis=0)
+    """The weighted sum, which stops at 1. NaN where a part that counts is not assessed."""
+    terms = [weight * parts[name] for name, weight in weights.items() if weight]
+    return np.sum(terms, axis=0).clip(max=1)
 
 
 def training_shortfalls(model: Model) -> tuple[float, float]:
     """The paper's χ and Ω, for the size and the quality of the training data. 0 is the best, and
-    1 is the worst, or not recorded."""
+    1 is the worst, or not recorded.
+
+    Data is good in so far as what was learnt from it needed no tempering on other places."""
     points = max(model.cost.points, 1) if model.cost else 1
     size = 1 - math.log(points) / math.log(_AMPLE_POINTS)
     temperature = model.calibration.temperature
     quality = 1 - min(temperature, 1 / temperature) if model.calibrated_on else 1.0
-    return max(size, _BEST_QUALITY), max(quality, _BEST_QUALITY)
+    return max(size, _LEAST_SHORTFALL), max(quality, _LEAST_SHORTFALL)
 
 
 def after_the_paper(match: Floats, epistemic: Floats, model: Model, k: float = PAPER_K) -> Floats:

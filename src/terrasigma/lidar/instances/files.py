@@ -10,7 +10,7 @@ from PIL import ImageColor
 from terrasigma import __version__
 from terrasigma.io.geopackage import CommonSystem, Layer, write_layers
 from terrasigma.io.tables import csv_table
-from terrasigma.lidar.instances.combining import FITTED_WEIGHTS, WRONG_ABOVE
+from terrasigma.lidar.instances.combining import FITTED_WEIGHTS
 from terrasigma.lidar.instances.inventory import Inventory, worst_first
 from terrasigma.lidar.instances.measures import Columns
 from terrasigma.lidar.instances.outlines import Outlines
@@ -84,7 +84,6 @@ def write_page(path: Path, inventory: Inventory, result: ObjectsResult) -> None:
         result=result,
         maps=maps,
         is_fitted=result.weights == FITTED_WEIGHTS,
-        wrong_above=WRONG_ABOVE,
         version=__version__,
         **report.page_parts(result.tiles, result.problems),
     )

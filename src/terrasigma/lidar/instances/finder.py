@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from terrasigma.compiled.workers import Workers
 from terrasigma.geometry.ticks import TICKS_PER_METRE, Cloud
@@ -19,7 +19,7 @@ from terrasigma.lidar.instances import fragments, slender
 from terrasigma.lidar.instances.found import Objects
 from terrasigma.lidar.instances.fragments import Cutter, Fragments
 from terrasigma.lidar.instances.kernels.cells import BITS, MARGIN, SQUARE_BITS
-from terrasigma.lidar.instances.kernels.opinions import N_OPINIONS, NONE, POLE, WIRE, opine
+from terrasigma.lidar.instances.kernels.opinions import GROUND, N_OPINIONS, NONE, POLE, WIRE, opine
 from terrasigma.lidar.instances.legend import Legend, kinds_of
 from terrasigma.lidar.instances.methods import METHODS
 from terrasigma.lidar.instances.plans import Sheet
@@ -50,6 +50,13 @@ def assembled(hauls: Sequence[Haul]) -> Objects:
     ]
     points = [own for haul in hauls for own in haul.slender]
     return Objects.joined([*parts, *(slender.parted(Slender.joined(points)) if points else ())])
+
+
+def _spread(values: NDArray, rows: NDArray, n_rows: int, rest: ArrayLike) -> NDArray:
+    """`values` at `rows`, and `rest` elsewhere."""
+    places = np.full(n_rows, len(rows))
+    places[rows] = np.arange(len(rows))
+    return np.vstack([values, np.full(values.shape[1], rest, values.dtype)]).take(places, axis=0)
 
 
 class Finder(ExitStack):
@@ -91,6 +98,8 @@ class Finder(ExitStack):
         predict = model.learner.predictor(block, workers)
         corner = np.rint(block.corner * TICKS_PER_METRE).astype(np.int64)
         tables = kinds_of(model.class_names, dict(model.part_of)), legend.chosen, legend.possible
+        # Delivered ground is in no object whatever the model thinks, so it is not asked.
+        is_ground, columns = (legend.chosen == GROUND).all(axis=1), (self._kinds, self._opinions)
 
         def judge(cloud: Cloud, codes: NDArray, *out: NDArray) -> None:
             scores = predict(cloud)
@@ -102,10 +111,13 @@ class Finder(ExitStack):
             opine(cloud, corner, codes, found.label, chances, *doubts, *tables, *out)
 
         for piece in block.pieces():
-            out = [column.blank(len(piece.cloud)) for column in (self._kinds, self._opinions)]
-            workers.over_batches(judge, _BATCH, piece.cloud, self.codes.read(piece.runs), *out)
-            self._kinds.write(piece.runs, out[0])
-            self._opinions.write(piece.runs, out[1])
+            codes = self.codes.read(piece.runs)
+            asked = np.flatnonzero(~is_ground.take(codes))
+            out = [column.blank(len(asked)) for column in columns]
+            if len(asked):
+                workers.over_batches(judge, _BATCH, piece.cloud.take(asked, 0), codes[asked], *out)
+            for column, values, rest in zip(columns, out, ((GROUND, NONE), 0), strict=True):
+                column.write(piece.runs, _spread(values, asked, len(codes), rest))
 
     def _cut(self, method: str, block: Block) -> Haul:
         def pieces() -> chain[tuple[Piece, bool]]:

@@ -34,6 +34,7 @@ class Polygons:
     kind: Numbers
     rings: Outlines
     crs: pyproj.CRS | None
+    notes: list[str]
 
     @classmethod
     def read(cls, path: Path, usual_kind: int) -> Self:
@@ -44,18 +45,26 @@ class Polygons:
             finding = str(error).removeprefix(f"index {path}").split(";")[0]
             finding = finding.replace("lists no tiles", "has no polygons")
             raise InputError(f"reference {path}{finding}; {_REMEDY}") from error
-        for table in tables:
-            rings = [_rings(corners) for corners in table.outlines or ()]
-            if any(rings):
-                named = {name.lower(): cells for name, cells in table.columns.items()}
-                kinds = np.array([*map(kind_named, named.get("column 'kind'", [""] * len(rings)))])
-                owners = np.arange(len(rings)).repeat([*map(len, rings)])
-                every = [ring for own in rings for ring in own]
-                is_later = np.diff(owners, prepend=-1) == 0
-                shapes = Outlines(np.vstack(every), np.array([*map(len, every)]), owners, is_later)
-                kinds[~np.isin(kinds, [*KIND_NAMES])] = usual_kind
-                return cls(kinds, shapes, table.crs)
-        raise InputError(f"reference {path} has no polygons; {_REMEDY}")
+        layers = [(table, [*map(_rings, table.outlines or ())]) for table in tables]
+        if not (layers := [(table, rings) for table, rings in layers if any(rings)]):
+            raise InputError(f"reference {path} has no polygons; {_REMEDY}")
+        table, rings = layers[0]
+        named = {name.lower(): cells for name, cells in table.columns.items()}
+        kinds = np.array([*map(kind_named, named.get("column 'kind'", [""] * len(rings)))])
+        kinds[~np.isin(kinds, [*KIND_NAMES])] = usual_kind
+        owners = np.arange(len(rings)).repeat([*map(len, rings)])
+        every = [ring for own in rings for ring in own]
+        is_later = np.diff(owners, prepend=-1) == 0
+        shapes = Outlines(np.vstack(every), np.array([*map(len, every)]), owners, is_later)
+        crs, notes = table.crs, []
+        if layers[1:]:
+            notes.append(f"{path.name} has {len(layers)} layers of polygons; the first is used")
+        # GeoJSON that names no CRS is read as degrees, whatever it holds.
+        if crs and crs.is_geographic and np.abs(shapes.corners).max() > 360:
+            crs = None
+        if not crs:
+            notes.append(f"{path.name} gives no CRS, so it is taken to have the tiles'")
+        return cls(kinds, shapes, crs, notes)
 
     def within(self, frame: Frame) -> Reference:
         corners = self.rings.corners
@@ -79,6 +88,7 @@ class ReferenceSource:
             raise InputError(f"reference {layers[0]} is one of several; give one layer, or tiles")
         self._polygons = Polygons.read(layers[0], usual_kind) if layers else None
         self.files: Sequence[Location] = layers
+        self.notes = self._polygons.notes if self._polygons else []
 
     def opened(
         self, study: Study, folder: Location, search: Search

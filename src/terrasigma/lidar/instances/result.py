@@ -80,6 +80,15 @@ def notes(inventory: Inventory, classes: str) -> Iterator[str]:
     if classes == "auto" and is_modelled.any():
         kinds = _plurals(table["kind"][is_modelled])
         yield f"where the tiles do not label {kinds}, the model's classes are used"
+    if n_disputed := np.count_nonzero(is_disputed := table["against_model"] > 0.5):
+        yield (
+            f"the model disputes most of the delivered labels in {n_disputed:,} of the "
+            f"{_plurals(table['kind'][is_disputed])}; --classes model finds objects from its own"
+        )
+    if classes == "delivered" and not len(table["id"]):
+        yield "the delivered classes make no object; check --scheme, or try --classes auto"
+    if n_floating := np.count_nonzero(np.isnan(table["height_m"])):
+        yield f"with no ground near them, {n_floating:,} of the objects have no height"
     if is_unknown.any():
         kinds = _plurals(table["kind"][is_unknown])
         yield f"the model has no class for {kinds}, so its doubt about them is not assessed"

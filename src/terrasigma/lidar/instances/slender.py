@@ -18,7 +18,7 @@ LEAST_VOXELS = 8
 LEAST_METRES = {POLE: 2.5, WIRE: 10.0}
 """From a pole's lowest point to its highest, and from one end of a wire to the other."""
 _POLE_VOXEL, _WIRE_VOXEL = 1.5, 1.0
-_FRINGE_METRES, _MARGIN_METRES = 1.0, 0.3
+_FRINGE_METRES, _MARGIN_METRES = 2.0, 0.3
 _GAP_METRES, _GAP_STEPS = 2.0, 5
 _ARM_METRES = 10.0
 
@@ -163,14 +163,15 @@ def _described(kind: int, points: Slender, rows: Numbers, groups: Numbers) -> Ob
 
 
 def _tallied(kind: int, points: Slender, rows: Numbers, groups: Numbers) -> tuple[NDArray, NDArray]:
-    from scipy.spatial import KDTree
-
     from terrasigma.geometry.clusters import number_rows
 
-    fringe = np.flatnonzero(points.kinds[:, 1] == kind)
-    _, nearest = KDTree(points.xyz[rows]).query(points.xyz[fringe], 1, 0, 2, _FRINGE_METRES)
-    is_near = nearest < len(rows)
-    rows, groups = np.r_[rows, fringe[is_near]], np.r_[groups, groups[nearest[is_near]]]
+    # A point that only some samples give this kind goes to the object that shares its cube.
+    both = np.r_[rows, np.flatnonzero(points.kinds[:, 1] == kind)]
+    cubes = number_rows(*points.xyz[both].T // _FRINGE_METRES)
+    holders = np.full(cubes.max() + 1, -1)
+    np.maximum.at(holders, cubes[: len(rows)], groups)
+    groups = np.r_[groups, holders[cubes[len(rows) :]]]
+    rows, groups = both[groups >= 0], groups[groups >= 0]
     columns = number_rows(groups, *points.xyz[rows, :2].T // SIDE)
     owners, cloud = np.empty(columns.max() + 1, np.int64), np.zeros((len(points), 4), np.int32)
     owners[columns], cloud[:, 2] = groups, (points.xyz[:, 2] / TICK).astype(np.int64)

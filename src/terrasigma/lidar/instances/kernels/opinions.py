@@ -21,6 +21,8 @@ PATCH_BITS = METRE_BITS + 2
 # Heights count from a level that depends on the order of the points, but in steps of 32 m.
 _WITHIN_CELL = (32 << METRE_BITS) - 1
 _SURE = 0.998
+_DELIVERED_ODDS = 8
+"""A delivered label is evidence too: it multiplies the odds on its own kind by this."""
 
 
 @inline
@@ -73,12 +75,15 @@ def opine(
                 rival_samples |= (1 - luck < each[member, rival]) << sample
                 member = member + 1 if member + 1 < n_members else 0
         kinds[i, 0], kinds[i, 1] = own, rival if rival_samples else NONE
+        is_modelled, doubt = own != chosen[codes[i], NONE], max(1 - each[n_members, own], 0)
+        if not is_modelled:
+            doubt /= doubt + _DELIVERED_ODDS * (1 - doubt)
         opinions[i, FLAGS] = (
-            IS_MODELLED * (own != chosen[codes[i], NONE])
+            IS_MODELLED * is_modelled
             | IS_DISPUTED * (own != guess)
             | IS_RULED_OUT * (not possible[codes[i], own])
         )
         opinions[i, SAMPLES], opinions[i, RIVAL_SAMPLES] = samples, rival_samples
-        opinions[i, DOUBT] = max(1 - each[n_members, own], 0) * STEPS + 0.5
+        opinions[i, DOUBT] = doubt * STEPS + 0.5
         opinions[i, ALEATORIC] = aleatoric[i] * STEPS + 0.5
         opinions[i, EPISTEMIC] = epistemic[i] * STEPS + 0.5
