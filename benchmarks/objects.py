@@ -196,10 +196,8 @@ def surveys(data: Path, real: dict, seeds: range) -> Iterator[tuple[str, list, s
 
 def gather(data: Path, real: dict, first_seed: int, model) -> dict:
     """Objects of the model's classes, and of spoilt labels."""
-    tables = []
-    for k, (name, chunks, scheme) in enumerate(
-        surveys(data, real, range(first_seed, first_seed + 48))
-    ):
+    tables, seeds = [], range(first_seed, first_seed + 48)
+    for k, (name, chunks, scheme) in enumerate(surveys(data, real, seeds)):
         read = exact if name == "simulated" or scheme == "lidarhd" else legend_of
         ways = (chunks, read(scheme, "model")), spoilt(chunks, read(scheme, "delivered"), k)
         [truth] = find(chunks, legend_of(scheme, "delivered"), None)
@@ -253,8 +251,8 @@ def compare_combinations(table: dict, ways: dict) -> None:
     show("AUROC for wrong objects", [*CASES, "log loss", "outline"])
     for name, way in ways.items():
         scores = way(table)
-        each = [error_auroc(-scores[rows], ~wrong[rows]) for rows in cases]
-        outline = error_auroc(-scores[drawn], ~misshapen[drawn])
+        each = [error_auroc(1 - scores[rows], ~wrong[rows]) for rows in cases]
+        outline = error_auroc(1 - scores[drawn], ~misshapen[drawn])
         show(name, [*each, log_loss(table, scores), outline])
     show("Objects", [str(rows.sum()) for rows in cases])
     show("Wrong", [*(str(wrong[rows].sum()) for rows in cases), "", str(misshapen[drawn].sum())])

@@ -70,17 +70,19 @@ def objects(
         raise InputError(f"--threshold must lie from 0 to 1, not {threshold}")
     if (is_paper := combine == "paper") and weights is not None:
         raise InputError("--combine paper takes no --weights; give one or the other")
+    if reference_scheme and not reference:
+        raise InputError("--reference-scheme needs --reference; give the tiles that it is for")
     loaded = model if isinstance(model, Model) else load_model(model)
     figure, rmse = read_accuracy(Path(accuracy)) if accuracy else (None, None)
     scoring = Scoring(loaded, rmse, combine, parse_weights(weights), threshold)
     search, folder = Search(load_scheme(scheme), classes, method, loaded), locate(output)
     study = Study(source, units, separate, workers, memory, scheduler, progress, notify)
+    their_scheme = load_scheme(reference_scheme or scheme)
     given = ReferenceSource(reference, kind_named(reference_kind)) if reference else None
     others = [*([] if isinstance(model, Model) else [model_path(model)])]
     others += [*map(Path, [accuracy] if accuracy else ()), *(given.files if given else ())]
 
     with study.tiles(folder, OUTPUTS, overwrite, others) as tiles:
-        their_scheme = load_scheme(reference_scheme or scheme)
         refer = given and given.opened(study, folder, Search(their_scheme, "delivered", method))
         inventory = Inventory.of(search.frames(tiles), scoring, refer)
         notes, problems = notes_of(tiles), problems_of(tiles)

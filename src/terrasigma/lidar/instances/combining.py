@@ -28,7 +28,9 @@ def parse_weights(weights: Mapping[str, float] | str | None) -> dict[str, float]
         return dict.fromkeys(PARTS, 1 / len(PARTS))
     remedy = f"give 'equal', or pairs such as boundary=1,aleatoric=0.5 from {', '.join(PARTS)}"
     if isinstance(weights, str):
-        texts = re.split(r"[,;\s]+", re.sub(r"\s*[=:]\s*", "=", weights.lower().strip(",; ")))
+        # A name follows a comma that parts two pairs, so one before a digit is a decimal comma.
+        plain = re.sub(r",(?=\d)", ".", weights.lower().replace("class-", "class_").strip(",; "))
+        texts = re.split(r"[,;\s]+", re.sub(r"\s*[=:]\s*", "=", plain))
         pairs: list[tuple[str, str | float]] = [text.partition("=")[::2] for text in texts]
     else:
         pairs = [*weights.items()]

@@ -95,10 +95,13 @@ class ReferenceSource:
     ) -> Callable[[Frame], Reference]:
         if self._polygons:
             return self._polygons.within
-        with replace(study, sources=self._sources).tiles(folder, (), False) as tiles:
-            frames = search.frames(tiles)
-            for message in tiles.failures.values():
-                raise InputError(f"reference {message}")
+        try:
+            with replace(study, sources=self._sources).tiles(folder, (), False) as tiles:
+                frames = search.frames(tiles)
+                for message in tiles.failures.values():
+                    raise InputError(message)
+        except InputError as error:
+            raise InputError(f"reference {error}") from error
         return partial(_from_tiles, frames)
 
 
