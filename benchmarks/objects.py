@@ -292,7 +292,7 @@ def compare_speed(data: Path) -> None:
             source = Path(name, "tiles" if tile_metres else "tile.laz")
             write_mosaic(data, source, density, int(millions * 1e6), tile_metres)
             times = []
-            for k, command in product(range(2 if millions > 1 else 5), ("objects", "classify")):
+            for k, command in product(range(1 if millions > 1 else 4), ("objects", "classify")):
                 # A new output each time, since `classify` does not redo a folder.
                 first, second = (source.with_stem(f"{command}{k}{way}") for way in "ab")
                 measures, start = seconds(command, source, "-o", first), time.perf_counter()

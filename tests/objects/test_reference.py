@@ -115,6 +115,25 @@ def test_tiles_and_earlier_results_are_references(compare, village_file, found):
     assert any("layers of polygons" in note for note in earlier.result.notes)
 
 
+def test_objects_beyond_the_reference_tiles_are_not_extra(compare, save, village):
+    xyz, codes = village
+    is_west = xyz[:, 0] < 80
+    codes = np.where((codes == 6) & (xyz[:, 0] < 40), 1, codes)
+    houses = compare(save(xyz[is_west], codes[is_west])).result.reference[0]
+    assert (houses.references, houses.missed, houses.extra) == (1, 0, 1)
+
+
+def test_a_region_is_refused_and_an_open_ring_is_named(compare, tmp_path):
+    with pytest.raises(InputError, match="feature 1 is over 3,000 m across"):
+        compare(write_layer(tmp_path / "a.gpkg", [[ring(-4e4, -4e4, 6e4 + 50, 6e4 + 50)]]))
+    shapes = [{"type": "Polygon", "coordinates": [ring(*HOUSES[0])[:n].tolist()]} for n in (5, 4)]
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
+    (path := tmp_path / "b.json").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    assert "1 of the features in b.json are not closed polygons" in compare(path).result.notes
+
+
 def test_a_reference_somewhere_else_is_named(compare, tmp_path):
     found = compare(write_layer(tmp_path / "a.gpkg", [[ring(*HOUSES[0])]], "EPSG:32633"))
     assert not found.result.reference

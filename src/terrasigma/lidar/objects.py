@@ -6,7 +6,7 @@ from pathlib import Path
 
 from terrasigma.errors import InputError
 from terrasigma.io.folders import Paths
-from terrasigma.io.locations import locate, plain
+from terrasigma.io.locations import Location, locate, plain
 from terrasigma.io.outputs import whole_file
 from terrasigma.lidar.deliveries.members import crs_names
 from terrasigma.lidar.deliveries.studies import Study, notes_of, problems_of
@@ -77,13 +77,13 @@ def objects(
     scoring = Scoring(loaded, rmse, combine, parse_weights(weights), threshold)
     search, folder = Search(load_scheme(scheme), classes, method, loaded), locate(output)
     study = Study(source, units, separate, workers, memory, scheduler, progress, notify)
-    their_scheme = load_scheme(reference_scheme or scheme)
+    their_search = Search(load_scheme(reference_scheme or scheme), "delivered", method)
     given = ReferenceSource(reference, kind_named(reference_kind)) if reference else None
-    others = [*([] if isinstance(model, Model) else [model_path(model)])]
+    others: list[Location] = [] if isinstance(model, Model) else [model_path(model)]
     others += [*map(Path, [accuracy] if accuracy else ()), *(given.files if given else ())]
 
     with study.tiles(folder, OUTPUTS, overwrite, others) as tiles:
-        refer = given and given.opened(study, folder, Search(their_scheme, "delivered", method))
+        refer = given.opened(study, folder, their_search) if given else None
         inventory = Inventory.of(search.frames(tiles), scoring, refer)
         notes, problems = notes_of(tiles), problems_of(tiles)
     notes += [*(given.notes if given else ()), *summary.notes(inventory, classes)]

@@ -48,7 +48,7 @@ class Comparison:
     references: int
     missed: int
     extra: int
-    """Objects that overlap no reference."""
+    """Objects that overlap no reference. Where reference tiles end, none is counted."""
     afi: float
     boundary_distance_m: float
     cdm: float

@@ -101,14 +101,14 @@ class Finder(ExitStack):
         # Delivered ground is in no object whatever the model thinks, so it is not asked.
         is_ground, columns = (legend.chosen == GROUND).all(axis=1), (self._kinds, self._opinions)
 
-        def judge(cloud: Cloud, codes: NDArray, *out: NDArray) -> None:
+        def judge(cloud: Cloud, codes: NDArray, kinds: NDArray, opinions: NDArray) -> None:
             scores = predict(cloud)
             split = partial(decompose_logits, calibration=model.calibration, novelty=scores.novelty)
             found = split(scores.logits)
             members = [split(own[None]) for own in scores.logits] if scores.logits[1:].size else []
             chances = np.array([own.probabilities.T for own in members or [found]], np.float32)
-            doubts = found.aleatoric, found.epistemic
-            opine(cloud, corner, codes, found.label, chances, *doubts, *tables, *out)
+            said = found.label, chances, found.aleatoric, found.epistemic
+            opine(cloud, corner, codes, *said, *tables, kinds, opinions)
 
         for piece in block.pieces():
             codes = self.codes.read(piece.runs)
@@ -116,7 +116,7 @@ class Finder(ExitStack):
             out = [column.blank(len(asked)) for column in columns]
             if len(asked):
                 workers.over_batches(judge, _BATCH, piece.cloud.take(asked, 0), codes[asked], *out)
-            for column, values, rest in zip(columns, out, ((GROUND, NONE), 0), strict=True):
+            for column, values, rest in zip(columns, out, ([GROUND, NONE], [0]), strict=True):
                 column.write(piece.runs, _spread(values, asked, len(codes), rest))
 
     def _cut(self, method: str, block: Block) -> Haul:

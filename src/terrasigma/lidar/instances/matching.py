@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from terrasigma.lidar.instances import runs as cell_sets
 from terrasigma.lidar.instances.found import Floats, Objects
@@ -27,6 +28,8 @@ class Reference:
     """Each one's place in its source, from 1."""
     outlines: Outlines
     runs: Runs
+    is_covered: NDArray[np.bool_] | bool = True
+    """For each of the frame's objects, whether the reference says anything of its place."""
 
 
 @dataclass(frozen=True)

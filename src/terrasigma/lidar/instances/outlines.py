@@ -14,8 +14,8 @@ from terrasigma.lidar.instances.kernels.cells import Numbers
 from terrasigma.lidar.instances.plans import SIDE
 from terrasigma.lidar.instances.runs import NO_RUNS, Runs, in_order, ranges
 
-_LEAST_EDGES = 10
-"""Shorter rings are left out, but for an object's longest."""
+_LEAST_EDGES, _SPECK_RATIO = 10, 5
+"""A shorter ring is left out, if its object has one that many times as long."""
 _BATCH = 20_000
 _POLYGON, _MULTIPOLYGON, _HEAD, _COUNT = 3, 6, struct.Struct("<BII"), struct.Struct("<I")
 
@@ -52,22 +52,23 @@ class Outlines:
     @classmethod
     def around(cls, runs: Runs, n_owners: int) -> tuple[Self, Numbers]:
         """Also how many cell edges each owner's border has. The runs are `in_order`."""
-        starts, parts, edges = runs[:, 0].searchsorted(np.arange(n_owners + 1)), [], [np.empty(0)]
+        starts, parts = runs[:, 0].searchsorted(np.arange(n_owners + 1)), []
+        edges = np.zeros(n_owners, np.int64)
         for first in range(0, n_owners, _BATCH):
             own = starts[first : first + _BATCH + 1]
             room = 2 * int((runs[own[0] : own[-1], 2:] @ [-1, 1] + 1).sum())
             corners, rings = traced.trace_rings(runs, own, room)
             owners, outer, lengths = rings.T[[traced.OWNER, traced.PART, traced.EDGES]]
             is_hole = outer != np.arange(len(rings))
-            edges.append(np.bincount(owners, lengths))
+            np.add.at(edges, first + owners, lengths)
             least = np.zeros(len(own), np.int64)
-            np.maximum.at(least, owners, lengths.clip(max=_LEAST_EDGES))
+            np.maximum.at(least, owners, (lengths // _SPECK_RATIO).clip(max=_LEAST_EDGES))
             kept = np.flatnonzero(lengths >= least[owners])
             kept = kept[outer[kept].argsort(kind="stable")]
             firsts, lasts = rings[kept, traced.FIRST], rings[kept, traced.LAST]
-            metres = corners.take(ranges(firsts, lasts - firsts), axis=0) * (SIDE / 2)
+            metres = corners.take(ranges(firsts, lasts - firsts), axis=0) * np.float64(SIDE / 2)
             parts.append(cls(metres, lasts - firsts, owners[kept], is_hole[kept]))
-        return cls.joined(parts), np.concatenate(edges).astype(np.int64)
+        return cls.joined(parts), edges
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """Some of the rings."""
@@ -83,8 +84,8 @@ class Outlines:
         west, east = np.sort(np.ceil([x[starts], x[starts + 1]]), axis=0).astype(np.int64)
         edge, lines = starts.repeat(east - west), ranges(west, east - west)
         crossings = y[edge] + (lines - x[edge]) * (y[edge + 1] - y[edge]) / (x[edge + 1] - x[edge])
-        rows = [self.owners.repeat(self.counts)[edge], lines, np.ceil(crossings).astype(np.int64)]
-        rows = in_order(np.column_stack(rows))
+        each = self.owners.repeat(self.counts)[edge], lines, np.ceil(crossings).astype(np.int64)
+        rows = in_order(np.column_stack(each))
         runs = np.column_stack([rows[::2], rows[1::2, 2]])
         return runs[runs[:, 2] < runs[:, 3]]
 

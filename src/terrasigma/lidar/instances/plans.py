@@ -64,7 +64,7 @@ class Plan:
         return np.divmod(self.places, self.depth)
 
     def offsets(self, metres: float = CONTEXT_METRES) -> Numbers:
-        return _spiral()[0][: _n_steps(metres)] @ [self.depth, 1]
+        return _spiral()[0][: _n_steps(metres)] @ np.array([self.depth, 1])
 
     def beside(self, east: int, north: int) -> Numbers:
         """Each cell's neighbour, or else itself."""
@@ -183,7 +183,7 @@ class Sheet:
 def _window_sums(raster: NDArray, reach: int = 1) -> Rows:
     sums = np.pad(raster.astype(np.int32), reach)
     for size in raster.shape:
-        sums = np.sum([sums[k : k + size] for k in range(2 * reach + 1)], 0, np.int32).T
+        sums = np.add.reduce([sums[k : k + size] for k in range(2 * reach + 1)], 0, np.int32).T
     return sums
 
 

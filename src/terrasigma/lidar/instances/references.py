@@ -24,6 +24,7 @@ from terrasigma.lidar.instances.outlines import Outlines
 from terrasigma.lidar.instances.search import Frame, Search
 
 _SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
+_WIDEST_METRES = 3000
 _REMEDY = "give polygons in a GeoPackage, Shapefile or GeoJSON, or classified tiles"
 
 
@@ -59,6 +60,8 @@ class Polygons:
         crs, notes = table.crs, []
         if layers[1:]:
             notes.append(f"{path.name} has {len(layers)} layers of polygons; the first is used")
+        if n_others := sum(not own for own in rings):
+            notes.append(f"{n_others:,} of the features in {path.name} are not closed polygons")
         # GeoJSON that names no CRS is read as degrees, whatever it holds.
         if crs and crs.is_geographic and np.abs(shapes.corners).max() > 360:
             crs = None
@@ -113,8 +116,10 @@ def _from_tiles(frames: Sequence[Frame], frame: Frame) -> Reference:
         is_same = not (ours and theirs) or same_across(ours, theirs)
         return is_same and frame.units.zone == other.units.zone
 
-    objects = Objects.joined([other.objects for other in frames if is_alike(other)])
-    return _covered(frame, objects.found.kind, objects.outlines, objects.runs)
+    frames, xy = [*filter(is_alike, frames)], frame.objects.found.xyz[:, :2]
+    objects = Objects.joined([other.objects for other in frames])
+    found = _covered(frame, objects.found.kind, objects.outlines, objects.runs)
+    return replace(found, is_covered=np.any([other.tiles_at(xy) >= 0 for other in frames], axis=0))
 
 
 def _covered(
@@ -126,11 +131,25 @@ def _covered(
         sums = [np.bincount(owners, axis, len(kinds)) for axis in rings.corners.T]
         middles = np.column_stack(sums) / np.bincount(owners, minlength=len(kinds))[:, None]
     kept = frame.tiles_at(middles) >= 0
-    runs = rings.only(kept[rings.owners]).cells() if runs is None else runs
+    if runs is None:
+        rings = rings.only(kept[rings.owners])
+        _check_sizes(rings, len(kinds))
+        runs = rings.cells()
     kept &= cell_sets.areas(runs, len(kinds)) > 0
     runs = cell_sets.renumbered(runs, np.where(kept, kept.cumsum() - 1, -1))
     outlines, _ = Outlines.around(runs, int(kept.sum()))
     return Reference(kinds[kept], np.flatnonzero(kept) + 1, outlines, runs)
+
+
+def _check_sizes(rings: Outlines, count: int) -> None:
+    """Memory follows the area of each one's box."""
+    owners, reaches = rings.owners.repeat(rings.counts), np.full((count, 4), -np.inf)
+    np.maximum.at(reaches, owners, np.hstack([rings.corners, -rings.corners]))
+    if len(wide := np.flatnonzero((reaches[:, :2] + reaches[:, 2:] > _WIDEST_METRES).any(axis=1))):
+        raise InputError(
+            f"reference feature {wide[0] + 1} is over {_WIDEST_METRES:,} m across; "
+            "give a layer that outlines single objects"
+        )
 
 
 def _rings(corners: Floats) -> list[Floats]:

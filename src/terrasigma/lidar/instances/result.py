@@ -65,10 +65,14 @@ def worst_objects(inventory: Inventory) -> tuple[ListedObject, ...]:
 
 def comparisons(inventory: Inventory) -> Iterator[Comparison]:
     table, objects = inventory.compared, inventory.objects
-    for kind in KIND_NAMES.values() if table else ():
+    if not table:
+        return
+    each = zip(inventory.references, inventory.frames, strict=True)
+    is_covered = np.hstack([np.full(len(frame.objects), own.is_covered) for own, frame in each])
+    for kind in KIND_NAMES.values():
         if (is_own := table["kind"] == kind).any():
             found = is_own & (table["id"] > 0)
-            extra = (objects["kind"] == kind) & (objects["reference"] == 0)
+            extra = (objects["kind"] == kind) & (objects["reference"] == 0) & is_covered
             n_own, n_missed, n_extra = (int(own.sum()) for own in (is_own, is_own & ~found, extra))
             medians = (np.median(table[name][found]) if found.any() else np.nan for name in METRICS)
             yield Comparison(kind, n_own, n_missed, n_extra, *map(float, medians))

@@ -51,7 +51,7 @@ def by_planes(plan: Plan) -> Links:
     slopes = np.column_stack([z[plan.beside(*step)] - z for step in ((3, 0), (0, 3))]) / 3
     _, square = np.unique(xy // _WINDOW @ [plan.depth, 1], return_inverse=True)
     table = np.full((square.max() + 1, _WINDOW**2), -1)
-    table[square, xy % _WINDOW @ [_WINDOW, 1]] = np.arange(len(plan))
+    table[square, xy % _WINDOW @ np.array([_WINDOW, 1])] = np.arange(len(plan))
 
     def misfits(planes: Numbers, cells: Numbers) -> NDArray[np.float64]:
         """A plane is named after the first of its three cells."""

@@ -1,7 +1,7 @@
 """Find the objects of a delivery, parcel by parcel."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,6 +26,9 @@ from terrasigma.lidar.model import Model
 from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured, from_records
 from terrasigma.lidar.staging import Parcel, Staged
+
+_TileFacts = tuple[tuple[float, ...], int]
+"""Its bounds, and its points."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class _Done:
-    tiles: dict[str, tuple[tuple[float, ...], int]]
+    tiles: Mapping[str, _TileFacts]
     hauls: list[Haul]
 
 
@@ -79,7 +82,7 @@ class Search:
         if self.classes == "auto" and len(in_parcels(tiles, [*tiles.members.values()])) > 1:
             tiles.gather(self._count, counts := dict[str, Numbers](), "Counting classes")
             search = replace(self, code_counts=np.sum([counts[n] for n in tiles.members], axis=0))
-        facts, hauls = {}, defaultdict(list)
+        facts, hauls = dict[str, _TileFacts](), defaultdict[int, list[Haul]](list)
         for done in walk(tiles, search._parcel, self._measure, "Finding objects"):
             facts |= done.tiles
             hauls[tiles.members[min(done.tiles)].frame] += done.hauls

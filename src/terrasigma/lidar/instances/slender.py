@@ -41,13 +41,13 @@ def parted(points: Slender) -> list[Objects]:
     poles, wires = (np.flatnonzero(points.kinds[:, 0] == kind) for kind in (POLE, WIRE))
     found, supports = [], np.empty((0, 3))
     if len(poles) >= LEAST_VOXELS:
-        groups = _structures(points.xyz[poles], points.heights[poles])
-        poles, groups = _without_specks(POLE, points.xyz, poles, groups)
+        pieces = _structures(points.xyz[poles], points.heights[poles])
+        poles, groups = _without_specks(POLE, points.xyz, poles, pieces)
         found += [_described(POLE, points, poles, groups)] if len(poles) else []
         supports = points.xyz[poles]
     if len(wires) >= LEAST_VOXELS:
-        groups = _conductors(points.xyz[wires], supports)
-        wires, groups = _without_specks(WIRE, points.xyz, wires, groups)
+        pieces = _conductors(points.xyz[wires], supports)
+        wires, groups = _without_specks(WIRE, points.xyz, wires, pieces)
         found += [_described(WIRE, points, wires, groups)] if len(wires) else []
     return found
 

@@ -86,9 +86,7 @@ def fill(
     Returns each cell's place, the place that it follows, and its edges with the unseen.
     """
     depth, blind = counts.shape[1] << SQUARE_BITS, _BLIND << kind - BUILDING
-    room = 0
-    for count in counts.flat:
-        room += (count > 0) << 2 * SQUARE_BITS
+    room = np.count_nonzero(counts) << 2 * SQUARE_BITS
     places, sources, n = np.empty(room, np.int64), np.empty(room, np.int64), 0
     for x in range(len(counts) << SQUARE_BITS):
         for square in range(counts.shape[1]):

@@ -70,7 +70,7 @@ def opine(
             samples, lot = 0, scrambled(x >> PATCH_BITS, y >> PATCH_BITS, z >> PATCH_BITS)
             member = 0
             for sample in range(N_SAMPLES):
-                luck = _luck(lot, sample)
+                luck = _luck(int(lot), sample)
                 samples |= (luck < each[member, own]) << sample
                 rival_samples |= (1 - luck < each[member, rival]) << sample
                 member = member + 1 if member + 1 < n_members else 0
