@@ -10,7 +10,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pyogrio.raw
-from line_truth import surveyed_line, true_clearance
+from line_truth import Truth, surveyed_line, true_clearance
 from scipy.spatial import KDTree
 
 import terrasigma
@@ -20,7 +20,7 @@ from terrasigma.report.corridor_facts import MISLABELLED, NO_RETURNS
 VENDOR_TILES = ["train/nl-ahn4-corridor-12an2-20.laz", "train/nl-ahn4-corridor-12dn1-11.laz"]
 TEST_TILE, OWN_TILE = "test/nl-ahn4-corridor-07cz2-14.laz", "validation/ca-quebec-corridor.laz"
 OBSTACLE_CODES = {"vegetation": [3, 4, 5], "building": [6, 17], "ground": [2, 9]}
-WIRE, BANDS = 14, [3, 4, 6, 10, 20]
+WIRE, BANDS, DENSE = 14, [3, 4, 6, 10, 20], 2.0
 # A gap takes in the whole of a bundle, and keeps clear of fittings and of other gaps.
 TUBE_METRES, CLEAR_METRES = 0.8, 10
 
@@ -47,6 +47,8 @@ class Gap:
     path: np.ndarray
     length: float
     rows: np.ndarray
+    density: float
+    """Returns to a metre of its bundle, in and round it."""
 
     def is_at(self, fault) -> bool:
         place = fault.finding.x, fault.finding.y, fault.finding.z
@@ -82,7 +84,8 @@ def draw_gaps(xyz: np.ndarray, codes: np.ndarray, curves: dict, count: int, rng)
         rows = near[(steps >= 0) & (steps < n_steps)]
         if (codes[rows] == WIRE).any():
             kind = (MISLABELLED, NO_RETURNS)[rng.integers(2)]
-            gaps.append(Gap(kind, path[first : first + n_steps], length, rows))
+            density = (codes[near] == WIRE).sum() / (length + 2 * CLEAR_METRES)
+            gaps.append(Gap(kind, path[first : first + n_steps], length, rows, density))
     return gaps
 
 
@@ -118,6 +121,7 @@ def real_line(tile: Path, scratch: Path, rounds: int, seed: int) -> None:
             for key in (
                 "all",
                 gap.kind,
+                f"{'dense' if gap.density >= DENSE else 'sparse'} wire",
                 f"from {BANDS[np.searchsorted(BANDS, gap.length) - 1]:2} m",
             ):
                 outcomes[key].append(is_right)
@@ -130,17 +134,20 @@ def real_line(tile: Path, scratch: Path, rounds: int, seed: int) -> None:
     print(f"  other new findings: {false.total() / rounds / kilometres:.2f} a km {dict(false)}")
 
 
-def intervals(seed: int, landscape: str, size: float, scratch: Path) -> Iterator[tuple]:
+def simulated_lines(seeds: range, landscape: str, size: float, scratch: Path) -> Iterator[tuple]:
+    for seed in seeds:
+        truth, tile = surveyed_line(seed, landscape, size), scratch / f"{landscape}-{seed}.las"
+        if (truth.classes == WIRE).sum() >= 50:
+            returns = {"return_number": 1, "number_of_returns": 1}
+            write_cloud(tile, truth.xyz, classification=truth.classes, crs=32631, **returns)
+            result, curves = analysed(tile, scratch)
+            tile.unlink()
+            if curves:
+                yield truth, result, curves
+
+
+def intervals(truth: Truth, result, curves: dict) -> Iterator[tuple]:
     """Each of a simulated line's intervals, with what it is of and the truth."""
-    truth, tile = surveyed_line(seed, landscape, size), scratch / "simulated.las"
-    if (truth.classes == WIRE).sum() < 50:
-        return
-    tile.unlink(missing_ok=True)
-    returns = {"return_number": 1, "number_of_returns": 1}
-    write_cloud(tile, truth.xyz, classification=truth.classes, crs=32631, **returns)
-    result, curves = analysed(tile, scratch)
-    if not curves:
-        return
     strands = truth.strands(curves)
     trees = {
         name: KDTree(truth.exact[np.isin(truth.classes, codes)])
@@ -163,9 +170,9 @@ def intervals(seed: int, landscape: str, size: float, scratch: Path) -> Iterator
 
 def simulated(scratch: Path, n_scenes: int, seed: int) -> None:
     for landscape, size in (("corridor", 260), ("suburb", 160)):
-        rows = defaultdict(list)
-        for own in range(seed, seed + n_scenes):
-            for name, interval, truth in intervals(own, landscape, size, scratch):
+        rows, seeds = defaultdict(list), range(seed, seed + n_scenes)
+        for line in simulated_lines(seeds, landscape, size, scratch):
+            for name, interval, truth in intervals(*line):
                 for key in {name, "any clearance" if name in OBSTACLE_CODES else name}:
                     rows[key].append([interval.lower, interval.upper, truth])
         print(f"\n{n_scenes} simulated scenes of a {landscape}: cover, truth under, median width")

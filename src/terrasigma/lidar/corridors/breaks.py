@@ -24,8 +24,9 @@ _PAST_OPEN_END_METRES, _LEAST_RUN_METRES = 20.0, 0.5
 _FITTINGS_METRES = 2.0, 8.0
 # Of the spacings on either side, the widest make the tail; a few of those may be gaps too. However
 # even they are, one lost return makes no gap.
-_N_AROUND, _N_TAIL, _N_SUSPECT, _LEAST_SHARE, _UNUSUAL = 100, 18, 3, 0.16, 7.0
+_N_AROUND, _N_TAIL, _N_SUSPECT, _LEAST_SHARE, _UNUSUAL = 100, 18, 3, 0.16, 6.0
 _AROUND_METRES, _FLANK_POINTS = 60.0, 4
+_STRAND_POINTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,12 @@ class Sleeve:
     """As wire."""
     is_on: NDArray[np.bool_]
     """Where a wire is."""
+    nearest: NDArray[np.intp]
+    """Of the bundle's wires."""
     limits: tuple[float, float]
     """The stations between which it should be seen; infinite at an end with no support."""
+    strand: int | None = None
+    """Which of the bundle's wires, if it holds the points of only one."""
 
     @classmethod
     def of(
@@ -57,17 +62,16 @@ class Sleeve:
         path = around.path(replace(curve, start=start, end=end))
         rows = high[within(local, path, _CLEAR_METRES)]
         stations, aside, above = curve.local(xyz := around.xyz(rows))
-        is_on = np.zeros(len(rows), bool)
-        for wire in bundle.wires:
-            tube = np.clip(3.5 * wire.rms, _LEAST_TUBE_METRES, _LABELLED_METRES)
-            is_on |= np.hypot(*wire.curve.local(xyz)[1:]) < tube
+        misses = np.array([np.hypot(*wire.curve.local(xyz)[1:]) for wire in bundle.wires])
+        tubes = np.clip([[3.5 * w.rms] for w in bundle.wires], _LEAST_TUBE_METRES, _LABELLED_METRES)
+        is_on, nearest = (misses < tubes).any(axis=0), misses.argmin(axis=0)
         is_labelled = (around.kinds[rows] == WIRE) & (np.hypot(aside, above) < _LABELLED_METRES)
         spare = [
             float(np.clip(supports[held.support].radius, *_FITTINGS_METRES)) if held else -np.inf
             for held in bundle.attachments
         ]
-        order, limits = np.lexsort((above, stations)), (start + spare[0], end - spare[1])
-        return cls(rows[order], stations[order], is_labelled[order], is_on[order], limits)
+        whole = cls(rows, stations, is_labelled, is_on, nearest, (start + spare[0], end - spare[1]))
+        return whole._part(np.lexsort((above, stations)))
 
     def hanging(self, around: Surroundings, is_on_any: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Those on it, with other labels, that hang free: a crown round a wire is no mislabel."""
@@ -79,19 +83,41 @@ class Sleeve:
     def within_limits(self) -> NDArray[np.bool_]:
         return (self.stations > self.limits[0]) & (self.stations < self.limits[1])
 
-    def mislabelled(self, is_hanging: NDArray[np.bool_], bundle: int) -> Iterator[Flaw]:
+    def breaks(
+        self, around: Surroundings, bundle: Bundle, number: int, is_hanging: NDArray[np.bool_]
+    ) -> list[Flaw]:
+        """One wire of a bundle may be mislabelled alone. It is not missed alone: it is often in
+        another's shadow, and that other shows where it hangs."""
+        found = [*self._mislabelled(is_hanging, number), *self._unseen(around, bundle, number)]
+        taken = np.reshape([flaw.stretch for flaw in found], (-1, 2))
+        for k in range(len(bundle.wires)) if bundle.wires[1:] else ():
+            strand = replace(self._part(own := self.nearest == k), strand=k)
+            for flaw in strand._mislabelled(is_hanging[own], number):
+                assert flaw.stretch
+                if not ((taken[:, 0] < flaw.stretch[1]) & (taken[:, 1] > flaw.stretch[0])).any():
+                    found.append(flaw)
+        return found
+
+    def _part(self, chosen: NDArray) -> Self:
+        names = "rows", "stations", "is_labelled", "is_on", "nearest"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def _mislabelled(self, is_hanging: NDArray[np.bool_], bundle: int) -> Iterator[Flaw]:
         labelled = self.stations[self.is_labelled]
         suspects = np.flatnonzero(is_hanging & self.within_limits())
         gaps, firsts = np.unique(labelled.searchsorted(self.stations[suspects]), return_index=True)
         for gap, own in zip(gaps.tolist(), np.split(suspects, firsts[1:]), strict=False):
             flanks = np.append(labelled[max(gap - 1, 0) : gap + 1], self.stations[own])
-            is_run = np.ptp(self.stations[own]) > _LEAST_RUN_METRES
+            start, end = self.stations[own[[0, -1]]].tolist()
+            is_run = end - start > _LEAST_RUN_METRES
+            is_run &= self.strand is None or len(own) >= _STRAND_POINTS
             if is_run and (length := float(np.ptp(flanks))) > SHORTEST_METRES:
                 why = f"{length:,.0f} m of a conductor has returns with the wrong class"
                 probability = min(1 - 0.3 ** len(own), 0.99)
-                yield Flaw(MISLABELLED, self.rows[own], WIRE, probability, length, why, bundle)
+                where = bundle, self.strand or 0, (start, end)
+                yield Flaw(MISLABELLED, self.rows[own], WIRE, probability, length, why, *where)
 
-    def unseen(self, around: Surroundings, bundle: Bundle, number: int) -> Iterator[Flaw]:
+    def _unseen(self, around: Surroundings, bundle: Bundle, number: int) -> Iterator[Flaw]:
         returns = np.flatnonzero((self.is_on | self.is_labelled) & self.within_limits())
         ends = [limit for limit in self.limits if np.isfinite(limit)]
         stations = np.sort(np.append(self.stations[returns], ends))
@@ -106,9 +132,8 @@ class Sleeve:
                 rows = self.rows[labelled[max(at - _FLANK_POINTS, 0) : at + _FLANK_POINTS]]
                 why = f"{end - start:,.0f} m of a conductor has no returns"
                 probability = min(1 - 0.4 * np.exp((_UNUSUAL - surprise) / 2), 0.99)
-                yield Flaw(
-                    NO_RETURNS, rows, None, probability, end - start, why, number, (start, end)
-                )
+                where = number, 0, (start, end)
+                yield Flaw(NO_RETURNS, rows, None, probability, end - start, why, *where)
 
     def _count(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
         """How many of the chosen are abreast of each point."""

@@ -24,8 +24,10 @@ class Flaw:
     """After what they are labelled."""
     bundle: int | None = None
     """Its place in the span."""
+    strand: int = 0
+    """The place of its wire in that bundle; the first, if it is of them all."""
     stretch: tuple[float, float] | None = None
-    """Stations on that bundle, if its points do not show where it lies."""
+    """Stations on that bundle."""
 
 
 def cubes(xyz: Floats) -> int:

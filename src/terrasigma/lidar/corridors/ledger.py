@@ -140,9 +140,10 @@ class Ledger:
         """`first` is the number of the span's first conductor."""
         flaw, xyz, conductor, along = sighted.flaw, sighted.xyz, None, np.full(2, np.nan)
         if span:
-            if flaw.bundle is not None:
-                conductor = first + sum(len(bundle.wires) for bundle in span.bundles[: flaw.bundle])
-                xyz = span.bundles[flaw.bundle].curve.at(flaw.stretch) if flaw.stretch else xyz
+            if flaw.bundle is not None and flaw.stretch:
+                earlier = sum(len(bundle.wires) for bundle in span.bundles[: flaw.bundle])
+                conductor = first + earlier + flaw.strand
+                xyz = span.bundles[flaw.bundle].curve.at(flaw.stretch)
             along = np.sort(span.axis.local(xyz)[0])[[0, -1]].round(1)
         action = REFLIGHT if flaw.looks is None else REWORK
         where = len(self._spans) if span else None, conductor, *along.tolist()

@@ -12,7 +12,9 @@ from terrasigma.lidar.corridors.tracing import Bundle
 from terrasigma.report.corridor_facts import COVERAGE, Interval
 
 _SPREAD = NormalDist().inv_cdf((1 + COVERAGE) / 2)
-_LONGEST_INSULATOR_METRES, _CLAMP_METRES = 8.0, 0.5
+# Insulators grow with the voltage, and so do spans.
+_LONGEST_INSULATOR_METRES, _INSULATOR_SHARE, _CLAMP_METRES = 8.0, 0.04, 0.5
+_LEAST_KINK = 0.03
 
 
 def sag_and_height(wire: Wire, bundle: Bundle) -> tuple[Interval, Interval]:
@@ -21,6 +23,10 @@ def sag_and_height(wire: Wire, bundle: Bundle) -> tuple[Interval, Interval]:
     stations = curve.stations(0.25)
     z, basis = curve.at(stations)[:, 2], curve.basis(stations)
     shares = np.linspace(0, 1, len(z))
+    # An end is where two spans' curves cross, and taut ones cross at a fine angle.
+    kink = max(curve.curvature * curve.length, _LEAST_KINK)
+    slips = [np.sqrt(2) * np.hypot(*wire.error(basis[:, k])) / kink for k in (0, -1)]
+    ends = np.hypot(ends, slips) * (ends > 0)
 
     depths = z[0] + shares * (z[-1] - z[0]) - z
     k, share = depths.argmax(), shares[depths.argmax()]
@@ -38,9 +44,10 @@ def _between_clamps(curve: Catenary, bundle: Bundle) -> tuple[Catenary, Floats]:
     """With the error of each end. A wire that stops just short ends at a strain insulator."""
     spacing = curve.length / sum(len(wire.rows) for wire in bundle.wires)
     ends, errors = [curve.start, curve.end], np.zeros(2)
+    longest = min(_LONGEST_INSULATOR_METRES, _INSULATOR_SHARE * curve.length)
     for k, (held, short) in enumerate(zip(bundle.attachments, bundle.shortfalls, strict=True)):
         errors[k] = held.error if held else 0
-        if held and 1 + 4 * spacing < short < min(_LONGEST_INSULATOR_METRES, curve.length / 4):
+        if held and 1 + 4 * spacing < short < longest:
             ends[k] += (short - spacing) * (-1 if k else 1)
             errors[k] = hypot(spacing, _CLAMP_METRES)
     return replace(curve, start=ends[0], end=ends[1]), errors

@@ -163,7 +163,7 @@ def _along_wires(site: Site, around: Surroundings, shares: NDArray[np.float32]) 
         is_hanging = sleeve.hanging(around, is_on)
         shares[sleeve.rows[is_hanging | sleeve.is_labelled]] = 0
         if k < len(site.bundles):
-            flaws += [*sleeve.mislabelled(is_hanging, k), *sleeve.unseen(around, bundle, k)]
+            flaws += sleeve.breaks(around, bundle, k, is_hanging)
             specks.append(sleeve.rows[is_hanging & sleeve.within_limits()])
     rest = np.setdiff1d(np.concatenate(specks), np.concatenate([[], *(f.rows for f in flaws)]))
     for own in by_section(around.local[0, rest].clip(0), _SECTION_METRES):
