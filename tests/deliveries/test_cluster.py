@@ -10,9 +10,10 @@ from contextlib import ExitStack
 
 import pytest
 from commands import result_of, terrasigma
+from planted_line import Line
 from tiling import contents, cut
 
-from terrasigma import InputError, audit, classify
+from terrasigma import InputError, audit, classify, corridor
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.usefixtures("small_parcels")
@@ -48,6 +49,17 @@ def cluster(tmp_path_factory):
         running.workers = [running.add_worker() for _ in range(2)]
         running.client.wait_for_workers(2, timeout=60)
         yield running
+
+
+def test_a_cluster_measures_the_same_corridor(cluster, tmp_path):
+    line = Line()
+    for k in range(-1, 7):
+        line.write(tmp_path / "in" / f"{k}.laz", line.xyz[:, 0] // 50 == k)
+    local = corridor(tmp_path / "in", tmp_path / "here")
+    remote = corridor(tmp_path / "in", tmp_path / "there", scheduler=cluster.address)
+    assert len(local.findings) == 2
+    for name, table in local.tables.items():
+        assert remote.tables[name].read_bytes() == table.read_bytes()
 
 
 def test_a_cluster_writes_the_same_bytes(cluster, scene, tmp_path, out):

@@ -27,6 +27,7 @@ _STEP, _LOWEST = 0.02, -10.0
 _NORMAL = np.array([NormalDist().inv_cdf((k + 0.5) / 24) for k in range(24)])
 _NORMAL /= _NORMAL.std()
 _MOST_CASES, _NEGLIGIBLE = 32, 0.004
+_THIN, _THIN_POINTS = 12.0, 12
 
 
 def _profiles() -> Floats:
@@ -82,6 +83,9 @@ def least(
         own = distances[(chances > 0.5) | (is_with & (chances >= chances[first]))]
         excess = (own[:MOST_POINTS] - own[0]) / noise[first]
         reach = min(excess[-1], WINDOW) if len(excess) == MOST_POINTS else WINDOW
+        if len(own) >= _THIN_POINTS and own[-1] - own[0] < _THIN * noise[first]:
+            # The far side of a thin thing fades too, and would make its near side seem sharp.
+            reach = min(reach, (own[len(own) // 2] - own[0]) / noise[first])
         posterior = _posterior(excess[excess <= reach], reach, _PROFILES)
         tried = own[0] + noise[first] * _TRIED[posterior > 1e-4]
         spread = np.hypot(shared_error[first], noise[first] / 17) * _NORMAL

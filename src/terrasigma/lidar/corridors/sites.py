@@ -117,9 +117,9 @@ def _visit(site: Site, around: Surroundings, rules: Rules) -> Visit:
     shares, flaws = np.ones(len(rises), np.float32), list[Flaw | None]()
     flaws += _along_wires(site, around, shares)
     structures = {k: Structure.of(support, around) for k, support in site.supports.items()}
+    flaws += [structures[k].speckle(shares > 0) for k in site.answers_for]
     for structure in structures.values():
         shares[structure.parts()] = 0
-    flaws += [structures[k].speckle() for k in site.answers_for]
 
     floating = Floating.of(around, rises, shares > 0, site.half_width)
     if floating.groups:

@@ -57,11 +57,12 @@ class Structure:
         is_among = self._counts(is_own) >= self._counts(~is_own)
         return self.rows[is_own | is_among | (kinds == OTHER)]
 
-    def speckle(self) -> Flaw | None:
+    def speckle(self, is_loose: NDArray[np.bool_]) -> Flaw | None:
+        """Points that are not loose lie on a wire, which may pass right through the tower."""
         kinds, z = self.around.kinds[self.rows], self.around.local[2, self.rows]
         n_others = self._counts(kinds != TOWER) * np.where(kinds == WIRE, 2, 1)
         is_speck = (kinds != TOWER) & (self._counts(kinds == TOWER) > 2 * n_others)
-        rows = self.rows[is_speck & ~(z < self.foot + _UNDERGROWTH_METRES)]
+        rows = self.rows[is_speck & is_loose[self.rows] & ~(z < self.foot + _UNDERGROWTH_METRES)]
         # Insulators are often left unclassified on purpose.
         count = np.where(self.around.kinds[rows] == OTHER, 0.25, 1).sum()
         if count < max(_FEWEST_SPECKS, self.support.points / 100):
