@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import laspy
@@ -37,7 +38,10 @@ def checkpoints(data: Path, _: Path) -> None:
         points = np.loadtxt(table, delimiter=",", skiprows=1, usecols=(1, 2, 3))
         centre = ground[:, :2].mean(axis=0)
         tin = LinearNDInterpolator(ground[:, :2] - centre, ground[:, 2])
-        theirs, result = tin(points[:, :2] - centre) - points[:, 2], accuracy(tile, checkpoints=table)
+        theirs, result = (
+            tin(points[:, :2] - centre) - points[:, 2],
+            accuracy(tile, checkpoints=table),
+        )
         ours = np.array([point.dz for point in result.checkpoints.points])
         print(
             f"{table.stem}: {result.rmse_z:.6f} m at {np.isfinite(ours).sum()} of {len(ours)}; "
@@ -73,7 +77,8 @@ def simulated_strips(_: Path, scratch: Path) -> None:
         landscape, density = names[seed % len(names)], (2, 8)[seed // len(names) % 2]
         scene = build_scene(landscape, 150, scene_random)
         sensor = replace(airborne.draw_sensor(random, density), strips=1, misalignment=0)
-        # Each flight gets a copy, with its own generator, so that both find the same grass.
+        # Both flights must find the same trees, and the same depth of grass.
+        scene.terrain.noise = cache(scene.terrain.noise)
         flights = [survey.scan(copy.deepcopy(scene), sensor, density, random) for _ in range(2)]
         xyz, *columns = (np.concatenate([getattr(f, n) for f in flights]) for n in ("xyz", *FIELDS))
         ids = np.repeat([1, 2], [len(flight.xyz) for flight in flights])

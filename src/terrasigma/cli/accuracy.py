@@ -118,10 +118,10 @@ def _describe(result: "AccuracyResult") -> Iterator[str]:
     if result.strip_pairs:
         rmsdz = words.centimetres(result.strip_rmsdz)
         yield f"Between strips, by {result.strips_by}: RMSDz {rmsdz}."
-        pairs = sorted(result.strip_pairs, key=lambda pair: -pair.rmsdz)
+        pairs = words.worst_first(result.strip_pairs)
         rows = [
             [
-                f"{pair.second} from {pair.first}",
+                f"{pair.second} from {pair.first}{words.surfaces(pair)}",
                 f"{pair.patches:,}",
                 words.bare(pair.rmsdz),
                 *(
@@ -132,9 +132,8 @@ def _describe(result: "AccuracyResult") -> Iterator[str]:
             for pair in pairs[:_LISTED]
         ]
         yield from table([["cm", "Patches", "RMSDz", "Up", "East", "North"], *rows])
-        yield from [f"and {len(pairs) - _LISTED:,} pairs that agree better"] * (
-            len(pairs) > _LISTED
-        )
+        if len(pairs) > _LISTED:
+            yield f"and {len(pairs) - _LISTED:,} more that agree better"
         yield ""
     if not math.isnan(result.precision):
         yield f"Precision on smooth surfaces: {words.centimetres(result.precision)}."

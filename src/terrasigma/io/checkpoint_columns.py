@@ -29,9 +29,17 @@ _OTHERS = {
     r"(id|name|no|nr|num|number|nummer|label)?|p",
     "cover": r"\w*(type|cover|nva|vva|veg|categor|class|desc|code|remark|note|comment)\w*|d",
 }
-_OPEN = r"\bx?nva|\b(non|un|not|no) ?veg|bare|open|urban|paved|pavement|asphalt|concrete|gravel"
-_OPEN += r"|road|hard|(short|low|mown) grass"
-_VEGETATED = r"\bx?vva|\bveg|forest|wood|tree|brush|shrub|scrub|(tall|high|long) (grass|weed)|crop"
+# From the start of a word: a street is no tree, and an orchard is not hard.
+_OPEN = (
+    r"\b((non|un|not|no) ?veg|bare|open|urban|paved|pavement|asphalt|concrete|gravel|road|street"
+    r"|hard(\b|surf)|(short|low|mown) ?grass)"
+)
+_VEGETATED = (
+    r"\b(veg|forest|(hard|soft)?wood(s|ed|land)?\b|tree|brush|shrub|scrub|orchard|crop|weeds"
+    r"|(tall|high|long) ?(grass|weed))"
+)
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True)
+_ANSWERS |= dict.fromkeys(("no", "n", "false", "0"), False)
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,10 @@ def named_columns(header: list[str]) -> Columns:
     return Columns(tuple(axes[axis] for axis in AXES), measured, name, tuple(covers))
 
 
+def _parted(text: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+
+
 def unit_in(heading: str) -> Unit | None:
     words = _words(heading)
     if any(re.fullmatch(r"lat(itude)?|lon(g|gitude)?|lng|deg(rees)?", word) for word in words):
@@ -95,15 +107,23 @@ def unit_in(heading: str) -> Unit | None:
 
 def cover_in(text: str, is_name: bool = False) -> str | None:
     """A checkpoint's name counts only if it holds NVA or VVA itself."""
-    text = re.sub(r"[\W_]+", " ", text.lower())
+    text = re.sub(r"[\W_]+", " ", _parted(text))
     patterns = ("nva", "vva") if is_name or re.search("[nv]va", text) else (_OPEN, _VEGETATED)
     found = (cover for cover, p in zip((NVA, VVA), patterns, strict=True) if re.search(p, text))
     return next(found, None)
 
 
+def cover_answered(heading: str, text: str) -> str | None:
+    """Under a heading such as "Vegetated", a yes or a no."""
+    asked, answer = cover_in(heading), _ANSWERS.get(text.lower())
+    if not asked or answer is None or re.search("(?i)nva.*vva|vva.*nva|type|class|code", heading):
+        return None
+    return VVA if answer == (asked == VVA) else NVA
+
+
 def _words(heading: str) -> list[str]:
     """Of what is in brackets, only units and words for "measured" count."""
-    heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()
+    heading = _parted(heading)
     outside, inside = (
         re.findall(r"[^\W_]+", part) for part in (*re.split(r"[(\[]", heading, maxsplit=1), "")[:2]
     )

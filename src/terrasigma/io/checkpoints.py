@@ -3,6 +3,7 @@
 import codecs
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from statistics import mode
@@ -11,7 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
-from terrasigma.io.checkpoint_columns import Columns, cover_in, find_axes, named_columns, unit_in
+from terrasigma.io.checkpoint_columns import (
+    Columns,
+    cover_answered,
+    cover_in,
+    find_axes,
+    named_columns,
+    unit_in,
+)
 from terrasigma.io.crs import Unit
 from terrasigma.io.foreign.names import AXES
 from terrasigma.io.foreign.numerals import NUMERAL, Marks, find_marks
@@ -32,6 +40,12 @@ from terrasigma.io.locations import Location
 _LARGEST_FILE = Limit(16_000_000, "bytes", "give a table of checkpoints, not a point cloud")
 _LONGEST_LINE = Limit(65_536, "characters in a line", "give text with one checkpoint on each line")
 _MOST_TITLE_LINES = 100
+_SUMMARY = re.compile(
+    r"(grand |sub)?total|summe?|mean|average|avg|median|min(imum)?|max(imum)?|count|rmse?.{0,3}"
+    r"|st(d|andard)?.{0,2}dev(iation)?|std|mittel(wert)?|moyenne",
+    re.I,
+)
+_QUOTED_CELL = re.compile(r'(?<![^,;\t\n])"[^"]*"(?![^,;\t\n])')
 _NAME_THEM = "name the columns Easting, Northing and Elevation in a header row"
 
 Rows = dict[int, list[str]]
@@ -85,7 +99,7 @@ def read_checkpoints(path: Location) -> CheckpointFile:
             own[k] = _number(_cell(row, at), k, marks, f"line {number:,} of {path}")
 
     names = [_cell(row, columns.name) or f"line {number}" for number, row in rows.items()]
-    covers = [_cover(row, columns) for row in rows.values()]
+    covers = [_cover(row, columns, header) for row in rows.values()]
     notes += _repeats(names, values[:, :3])
     units = _units([header[at] for at in places], path) if header else (None, None)
     xyz, measured = values[:, :3], values[:, 3:]
@@ -103,7 +117,11 @@ def _lines(path: Location) -> list[str]:
         text = data.decode("cp1252", "replace")
     if "\0" in text:
         raise InputError(f"{path} is not a table in text; save the checkpoints as CSV")
-    lines = re.split(r"\r*\n|\r", text.rstrip("\x1a"))
+    text = re.sub(r"\r+\n|\r", "\n", text.rstrip("\x1a"))
+    # A row stays whole though a cell has line breaks, and later rows keep their line numbers.
+    text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), text)
+    rows = ([row.replace("\0", " "), *[""] * row.count("\0")] for row in text.split("\n"))
+    lines = [line for row in rows for line in row]
     check_limit(str(path), max(map(len, lines)), _LONGEST_LINE)
     return lines
 
@@ -157,11 +175,12 @@ def _unnamed_columns(
 def _checkpoint_rows(
     rows: Rows, columns: Columns, width: int, path: Location
 ) -> tuple[Rows, list[str]]:
-    """Without subheadings and summaries, which have no number for either x or y."""
+    """Without summaries, and subheadings, which have no number for either x or y."""
     kept = {
         number: row
         for number, row in rows.items()
-        if n_numerals([_cell(row, at) for at in columns.axes[:2]]) or n_numerals(row) >= 3
+        if (n_numerals([_cell(row, at) for at in columns.axes[:2]]) or n_numerals(row) >= 3)
+        and not _SUMMARY.fullmatch(_cell(row, columns.name).rstrip(":."))
     }
     for number, row in kept.items():
         # Further text is a description with separators in it. Further numbers shift the columns.
@@ -173,7 +192,9 @@ def _checkpoint_rows(
     if not kept:
         raise InputError(f"{path} has no numbers under its x and y; check its header row")
     passed = ", ".join(f"{number:,}" for number in sorted(rows.keys() - kept.keys())[:10])
-    return kept, [f"lines of {path.name} with no position are passed over: {passed}"] * bool(passed)
+    return kept, [f"lines of {path.name} that are no checkpoints are passed over: {passed}"] * bool(
+        passed
+    )
 
 
 def _measured_places(
@@ -191,7 +212,7 @@ def _measured_places(
 
 
 def _cell(row: list[str], at: int | None) -> str:
-    return row[at] if at is not None and at < len(row) else ""
+    return unicodedata.normalize("NFKC", row[at]) if at is not None and at < len(row) else ""
 
 
 def _number(cell: str, column: int, marks: Marks, where: str) -> float:
@@ -209,10 +230,12 @@ def _number(cell: str, column: int, marks: Marks, where: str) -> float:
     return value
 
 
-def _cover(row: list[str], columns: Columns) -> str | None:
+def _cover(row: list[str], columns: Columns, header: list[str]) -> str | None:
     """NVA or VVA in so many words, anywhere, outweighs a description."""
     plain = [cover_in(_cell(row, at), is_name=True) for at in (*columns.covers, columns.name)]
-    return next(filter(None, [*plain, *(cover_in(_cell(row, at)) for at in columns.covers)]), None)
+    answered = (cover_answered(_cell(header, at), _cell(row, at)) for at in columns.covers)
+    described = (cover_in(_cell(row, at)) for at in columns.covers)
+    return next(filter(None, [*plain, *answered, *described]), None)
 
 
 def _units(headings: list[str], path: Location) -> tuple[Unit | None, Unit | None]:

@@ -72,8 +72,19 @@ def accuracy(
     max_gap, marker = _positive("--max-gap-m", max_gap_m), Marker.of(load_scheme(scheme))
     if strips not in (AUTO, BY_ID, BY_TIME):
         raise InputError(f"--strips takes {AUTO}, {BY_ID} or {BY_TIME}, not {strips!r}")
-    if checkpoints is None and (target_z_cm or target_xy_cm):
-        raise InputError("a target accuracy is tested against checkpoints; give --checkpoints")
+    if aims.local_side < 1:
+        raise InputError(f"--local-m takes 1 or more, not {local_m}")
+    for option, value in {
+        "--checkpoint-units": checkpoint_units,
+        "--checkpoint-crs": checkpoint_crs,
+        "--target-z-cm": target_z_cm,
+        "--target-xy-cm": target_xy_cm,
+        "--survey-z-cm": survey_z_cm,
+        "--survey-xy-cm": survey_xy_cm,
+        "--local-m": local_m,
+    }.items():
+        if checkpoints is None and value is not None:
+            raise InputError(f"{option} means nothing without checkpoints; give --checkpoints")
     if scheduler and output is None:
         raise InputError("--scheduler needs -o DIR, a folder that every worker can reach")
     file = None if checkpoints is None else read_checkpoints(locate(checkpoints))
@@ -105,6 +116,7 @@ def accuracy(
             absolute = assess(found, aims)
             notes += [*file.notes, *found.inferred, *cautions(absolute)]
         relative = compare_strips(tallies)
+        notes += relative.notes
         standing = Standing(survey, relative, absolute, levels, required)
         if standing.voids and standing.voids.count and not any(t.n_water for t in tallies):
             notes.append("no point is classed as water, so water excuses no void")
@@ -138,9 +150,8 @@ def accuracy(
             problems=problems_of(tiles),
         )
         if output is not None:
-            subject = locate(sources[0]).name + f" and {len(sources) - 1:,} more" * bool(
-                sources[1:]
-            )
+            others = len(sources) - 1
+            subject = locate(sources[0]).name + f" and {others:,} more" * bool(others)
             files.write_files(
                 folder, result, subject, survey, standing.gauge, relative.compared, found
             )

@@ -16,7 +16,7 @@ def render_page(result: AccuracyResult, subject: str, plan: Plan) -> str:
     scales, absolute, images = scales_of(result), result.checkpoints, {}
     if result.voids:
         images["density"] = plan.image(plan.squares["density"], scales["density"], voids=True)
-    if result.strip_pairs:
+    if math.isfinite(result.strip_rmsdz):
         images["rmsdz"] = plan.image(plan.squares["rmsdz"], scales["rmsdz"])
     points = sorted(
         absolute.points if absolute else (),
@@ -44,7 +44,7 @@ def render_page(result: AccuracyResult, subject: str, plan: Plan) -> str:
         colours={"Void": GROUND_COLOURS[VOID], "Water": GROUND_COLOURS[WATER]},
         points=points[:_MOST_DOTS],
         voids=voids,
-        pairs=sorted(result.strip_pairs, key=lambda pair: -pair.rmsdz),
+        pairs=accuracy_words.worst_first(result.strip_pairs),
         strips=sorted(result.strips, key=lambda strip: -np.nan_to_num(abs(strip.offset_z))),
         most_rows=_MOST_ROWS,
         known=math.isfinite,

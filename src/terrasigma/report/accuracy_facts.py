@@ -89,6 +89,11 @@ class LocalArea:
     count: int
     rmse_z: float
     mean_z: float
+    nva_count: int
+    nva_rmse_v: float
+    """With survey error."""
+    misses_target: bool
+    """Never with under three NVA checkpoints."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ _WARM = ("#cfe8d5", "#f3e3a6", "#f8b95e", "#ea6a3a", "#b3204f", "#4a0c4e")
 _GREEN = ("#f8b95e", "#f3e3a6", "#d3e6b5", "#a3d0a0", "#68ab88", "#367f77")
 _WIDTH, _LEAST_HEIGHT, _MOST_HEIGHT = 720, 300, 720
 _CELL_METRES = 32
+# A smaller square would not be seen. Nor would a survey that fills less of its map than this.
+_LEAST_PIXELS, _LEAST_SHARE = 4, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +34,7 @@ class Squares:
     def at(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
         """On the grid of these columns and rows."""
         found = np.full((len(y), len(x)), np.nan)
-        # A square smaller than a pixel still gets one.
-        half = max(self.side, abs(x[1] - x[0])) / 2
+        half = max(self.side, _LEAST_PIXELS * abs(x[1] - x[0])) / 2
         for (east, north), value in zip(self.corners + self.side / 2, self.values, strict=True):
             left, right = x.searchsorted([east - half, east + half])
             top, bottom = (-y).searchsorted([-north - half, half - north])
@@ -125,6 +126,7 @@ class Plan:
     def image(self, squares: Squares, scale: Scale, voids: bool = False, clip: bool = True) -> str:
         values, ground = squares.at(*self._axes), self._ground
         index = ground if voids else np.where(ground == LAND, LAND, NOTHING)
+        clip &= bool(np.mean(ground != NOTHING) >= _LEAST_SHARE)
         is_shown = np.isfinite(values) & ((ground == LAND) | (not clip))
         index = np.where(is_shown, len(GROUND_COLOURS) + scale.index(values), index)
         return png(index, (*GROUND_COLOURS, *scale.colours), index != NOTHING)

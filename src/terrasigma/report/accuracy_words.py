@@ -14,6 +14,7 @@ from terrasigma.report.accuracy_facts import (
     Errors,
     Interval,
     LevelVerdict,
+    StripPair,
     Voids,
 )
 
@@ -24,8 +25,8 @@ _FIGURES = {
     "nva": "NVA",
     "rmse_h": "horizontal RMSE",
     "rmse_3d": "3D RMSE",
-    "strip_rmsdz": "strip offsets",
-    "overlap": "strip offsets",
+    "strip_rmsdz": "RMSDz between strips",
+    "overlap": "RMSDz between strips",
 }
 
 
@@ -122,7 +123,7 @@ def groups(absolute: Absolute) -> list[tuple[str, Errors, float]]:
 
 
 def warnings(absolute: Absolute) -> Iterator[str]:
-    """Bias, blunders and checkpoints that are left out."""
+    """Bias, blunders, poor areas, and checkpoints that are left out."""
     for name, errors, _ in groups(absolute):
         if errors.is_biased and name != "All":
             yield f"Bias in {name}: the mean error is {centimetres(errors.mean, '+')}."
@@ -132,6 +133,13 @@ def warnings(absolute: Absolute) -> Iterator[str]:
                 f"Blunders in {name}, kept in every figure: {listed(errors.blunders)}."
                 + f" Without them the RMSE would be {without}." * (without != UNTESTED)
             )
+    if poor := [area for area in absolute.local_areas if area.misses_target]:
+        worst = max(poor, key=lambda area: area.nva_rmse_v)
+        yield (
+            f"Local NVA misses the target in {len(poor):,} of {len(absolute.local_areas):,} "
+            f"squares; the worst is {centimetres(worst.nva_rmse_v)}, from "
+            f"{_checkpoints(worst.nva_count)} round {worst.x:.10g}, {worst.y:.10g}."
+        )
     if names := [point.name for point in absolute.uncovered]:
         yield f"Uncovered, and so in no vertical figure: {listed(names)}."
 
@@ -140,7 +148,9 @@ def level_sentence(result: AccuracyResult) -> tuple[str, str]:
     """The answer, and then its qualifications."""
     by_name = {level.name: level for level in result.levels}
     shown = by_name[result.required_level or result.quality_level or result.levels[-1].name]
-    if shown.verdict != PASS:
+    if shown.verdict == UNTESTED:
+        return f"{shown.name if result.required_level else 'The levels'} could not be tested.", ""
+    if shown.verdict == FAIL:
         answer = f"Does not meet {shown.name}." if result.required_level else "Meets no level."
         best = f" It meets {result.quality_level}." * bool(result.quality_level)
         return answer, _failures(shown) + best
@@ -148,6 +158,8 @@ def level_sentence(result: AccuracyResult) -> tuple[str, str]:
     rest = f"Not tested for it: {', '.join(untested)}. " * bool(untested)
     if not result.required_level and (place := result.levels.index(shown)):
         rest += _failures(result.levels[place - 1])
+    if result.required_level and untested:
+        return f"Inconclusive: {shown.name} is met as far as it was tested.", rest.strip()
     return f"Meets {shown.name}{', as far as it was tested' * bool(untested)}.", rest.strip()
 
 
@@ -158,9 +170,17 @@ def _failures(level: LevelVerdict) -> str:
         for c in level.checks
         if c.verdict == FAIL
     ]
-    return (
-        f"{level.name} fails on {' and '.join(failed)}." if failed else "Nothing could be tested."
-    )
+    return f"{level.name} fails on {' and '.join(failed)}." * bool(failed)
+
+
+def worst_first(pairs: Sequence[StripPair]) -> list[StripPair]:
+    return sorted(pairs, key=lambda p: -(abs(p.offset_z) if math.isnan(p.rmsdz) else p.rmsdz))
+
+
+def surfaces(pair: StripPair) -> str:
+    """What to add to a pair's name, if its patches are not the usual ones."""
+    unusual = ["on slopes over 10°"] * pair.is_steep + ["under vegetation"] * pair.is_vegetated
+    return f" ({', '.join(unusual)})" * bool(unusual)
 
 
 def void_sentence(voids: Voids) -> str:

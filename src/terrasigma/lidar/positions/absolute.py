@@ -1,7 +1,6 @@
 """Accuracy against checkpoints."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from terrasigma.lidar.positions.errors import (
     rmse_interval,
     with_survey,
 )
+from terrasigma.lidar.positions.links import squares_of
 from terrasigma.lidar.positions.residuals import Residuals
 from terrasigma.report.accuracy_facts import (
     FAIL,
@@ -30,7 +30,9 @@ from terrasigma.report.accuracy_facts import (
 from terrasigma.report.accuracy_words import LEAST_CHECKPOINTS, centimetres, listed, statement
 from terrasigma.report.axes import round_up
 
-_LOCAL_COUNT = 5
+_LOCAL_COUNT, _LEAST_TO_MISS = 5, 3
+# No survey is this many metres out, up or across.
+_OTHER_DATUM, _OTHER_GRID = 1, 10
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def assess(found: Residuals, aims: Aims) -> Absolute:
         horizontal = Horizontal(x, y, math.hypot(x.rmse, y.rmse, survey_xy), interval)
 
     nva = vertical(is_covered & ~is_vegetated, aims.target_z)
-    side, areas, local = _local_areas(found, aims.local_side)
+    side, areas, local = _local_areas(found, ~is_vegetated, aims)
     columns = zip(
         file.names,
         *found.in_file.T.tolist(),
@@ -130,42 +132,45 @@ def cautions(absolute: Absolute) -> list[str]:
                 f"checkpoints good to {centimetres(survey)} are not twice as accurate as the "
                 f"target of {centimetres(target)}, as ASPRS asks"
             )
-    if absolute.all and abs(median := absolute.all.errors.median) > 1:
+    if absolute.all and abs(median := absolute.all.errors.median) > _OTHER_DATUM:
         notes.append(
             f"the ground lies {abs(median):,.2f} m {'above' if median > 0 else 'below'} the "
             "checkpoints; do the two share a vertical datum and unit?"
         )
+    if (flat := absolute.horizontal) and math.hypot(flat.x.median, flat.y.median) > _OTHER_GRID:
+        notes.append(
+            f"the measured positions lie {flat.rmse_h:,.0f} m from the surveyed ones; do the two "
+            "share a CRS, a unit and the order of their axes?"
+        )
     return notes
 
 
-def _local_areas(found: Residuals, side: float) -> tuple[float, tuple[LocalArea, ...], NDArray]:
+def _local_areas(
+    found: Residuals, is_open: NDArray[np.bool_], aims: Aims
+) -> tuple[float, tuple[LocalArea, ...], NDArray]:
     """The paper's equation 5, on squares. Also each checkpoint's square's RMSE."""
-    rows = np.flatnonzero(np.isfinite(found.residuals[:, 2]))
-    xy, dz, local = (
-        found.in_metres[rows],
-        found.residuals[rows, 2],
-        np.full(len(found.sides), np.nan),
-    )
+    dz, side = found.residuals[:, 2], aims.local_side
+    rows, local, areas = np.flatnonzero(np.isfinite(dz)), np.full(len(dz), np.nan), []
     if not len(rows):
         return side, (), local
-    side = _fitting_side(xy) if math.isnan(side) else side
-    squares, square = np.unique(xy // side, axis=0, return_inverse=True)
-    groups: Sequence[NDArray] = np.split(dz[square.argsort()], np.bincount(square).cumsum()[:-1])
-    centres = found.units.to_file((squares + 0.5) * side).tolist()
-    areas = tuple(
-        LocalArea(x, y, len(own), rms(own), float(own.mean()))
-        for (x, y), own in zip(centres, groups, strict=True)
-    )
-    local[rows] = np.array([area.rmse_z for area in areas])[square]
-    return side, areas, local
+    side = _fitting_side(found.in_metres[rows]) if math.isnan(side) else side
+    corners, square = squares_of(found.in_metres[rows], side)
+    groups = np.split(rows[square.argsort()], np.bincount(square).cumsum()[:-1])
+    for (x, y), own in zip(found.units.to_file(corners + side / 2).tolist(), groups, strict=True):
+        local[own], nva = rms(dz[own]), dz[own[is_open[own]]]
+        rmse_v = math.hypot(rms(nva), np.nan_to_num(aims.survey_z))
+        misses = len(nva) >= _LEAST_TO_MISS and verdict(rmse_v, aims.target_z) == FAIL
+        mean = float(dz[own].mean())
+        areas.append(LocalArea(x, y, len(own), rms(dz[own]), mean, len(nva), rmse_v, misses))
+    return side, tuple(areas), local
 
 
 def _fitting_side(xy: NDArray[np.float64]) -> float:
     """The least round one at which most checkpoints have enough others in their square."""
     side, span = 10.0, np.ptp(xy, axis=0).max()
     while side < span:
-        _, square, counts = np.unique(xy // side, axis=0, return_inverse=True, return_counts=True)
-        if np.median(counts[square]) >= _LOCAL_COUNT:
+        square = squares_of(xy, side)[1]
+        if np.median(np.bincount(square)[square]) >= _LOCAL_COUNT:
             break
         side = round_up(1.5 * side)
     return side

@@ -28,6 +28,6 @@ def groups_of(count: int, first: NDArray[np.int64], second: NDArray[np.int64]) -
 
 
 def squares_of(xy: NDArray[np.float64], side: float) -> tuple[NDArray, NDArray[np.int64]]:
-    """The south-west corners of those that hold a position, and each position's place among them."""
+    """The south-west corners of those that hold a position, and which one holds each."""
     corners, square = np.unique(xy // side @ [1, 1j], return_inverse=True)
     return np.column_stack([corners.real, corners.imag]) * side, square

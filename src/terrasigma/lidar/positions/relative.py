@@ -28,6 +28,7 @@ _MOVED_DEVIATIONS, _LEAST_MOVED = 5, 0.15
 _APART_METRES = 16
 # An offset that open surfaces leave more doubtful than this may use the ground under vegetation.
 _GOOD_ERROR = 0.002
+_IMPLAUSIBLE_METRES = 1
 _LEAST_SLOPED, _WORST_SHIFT_ERROR = 20, 0.05
 
 
@@ -42,6 +43,15 @@ class Relative:
     """The patches that `rmsdz` rests on."""
     is_normalised: bool
     """Whether heights are above the ground, so that nothing was compared."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"strips {pair.first} and {pair.second} differ by {pair.rmsdz:.1f} m; if one holds "
+            "invented points, give a --scheme that lists their class as synthetic"
+            for pair in self.pairs
+            if pair.rmsdz > _IMPLAUSIBLE_METRES
+        ][:1]
 
 
 def compare_strips(tallies: Sequence[Tally]) -> Relative:
