@@ -3,7 +3,6 @@
 import argparse
 import copy
 import resource
-import statistics
 import sys
 import tempfile
 from dataclasses import replace
@@ -115,49 +114,68 @@ def _summarise(title: str, errors: dict[str, tuple[float, float]]) -> None:
             print(f"  {name}: {own:.1f} mm off, with a standard error of {margin:.1f}")
 
 
-def speed(data: Path, scratch: Path) -> None:
-    small = data / SMALL_TILE
-    for command, output in (("classify", "compiled.laz"), ("accuracy", "compiled")):
-        run([*TERRASIGMA, command, small, "-o", scratch / output])
-    _race(small, small, scratch, 5)
-    for density, tile_metres in ((5, 0), (50, 0), (5, 200)):
-        _race(mosaic(data, scratch, density, 7, tile_metres), small, scratch, 3)
+def small(data: Path, scratch: Path) -> None:
+    _race(data / SMALL_TILE, data / SMALL_TILE, scratch, 7)
+
+
+def large(data: Path, scratch: Path) -> None:
+    for density, tile_metres in ((50, 0), (5, 200)):
+        _race(mosaic(data, scratch, density, 7, tile_metres), data / SMALL_TILE, scratch, 1)
 
 
 def memory(data: Path, scratch: Path) -> None:
-    for millions in (7, 50):
+    for millions in (7, 28):
         tiles = mosaic(data, scratch, 5, millions, 500)
         seconds, peak, _ = run([*TERRASIGMA, "accuracy", tiles, "-o", scratch / f"{millions}"])
         print(f"{tiles.name}: {seconds:.1f} s, {peak:.2f} GiB at peak")
 
 
-def _race(tiles: Path, small: Path, scratch: Path, rounds: int) -> None:
+def _write_checkpoints(tiles: Path, table: Path) -> None:
+    """About 120, beside points of the ground."""
+    files, rows = sorted(tiles.glob("*.laz")) or [tiles], []
+    for file in files:
+        las = laspy.read(file)
+        ground = las.xyz[las.classification == 2]
+        rows.append(np.random.default_rng(0).choice(ground, 120 // len(files)) + 0.05)
+    np.savetxt(table, np.vstack(rows), "%.3f", ",", header="x,y,z", comments="")
+
+
+def _race(tiles: Path, first: Path, scratch: Path, rounds: int) -> None:
+    """The API is warmed up on the tile `first`."""
+
     def command(*arguments: object) -> tuple[float, float]:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         seconds = run([*TERRASIGMA, *arguments, tiles, "--overwrite"])[0]
         return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     def warm(name: str, *output: Path) -> tuple[float, ...]:
-        printed = run([sys.executable, "-c", API, name, small, tiles, *output])[2]
+        printed = run([sys.executable, "-c", API, name, first, tiles, *output])[2]
         return tuple(map(float, printed.split()))
 
     classified = scratch / ("classified" if tiles.is_dir() else "classified.laz")
+    _write_checkpoints(tiles, table := scratch / "checkpoints.csv")
+    for name, output in (("classify", "compiled.laz"), ("accuracy", "compiled")):
+        run([*TERRASIGMA, name, first, "-o", scratch / output, "--overwrite"])
     jobs = {
         "classify": lambda: command("classify", "-o", classified),
         "accuracy": lambda: command("accuracy"),
+        "accuracy --checkpoints": lambda: command("accuracy", "--checkpoints", table),
         "accuracy -o": lambda: command("accuracy", "-o", scratch / "accuracy"),
         "terrasigma.classify(), warm": lambda: warm("classify", classified),
         "terrasigma.accuracy(), warm": lambda: warm("accuracy"),
     }
     times = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
-    print(f"{tiles.stem}: median seconds of {rounds}, on the clock and of CPU")
-    for name in jobs:
-        clock, cpu = (statistics.median(t[name][k] for t in times) for k in range(2))
-        print(f"  {name:30}{clock:7.2f}{cpu:7.2f}")
+    medians = {name: np.median([own[name] for own in times], axis=0) for name in jobs}
+    print(f"{tiles.stem}: median seconds of {rounds}, clock and CPU, and each over classify's")
+    for name, own in medians.items():
+        ratios = own / medians["terrasigma.classify(), warm" if "warm" in name else "classify"]
+        print(f"  {name:30}", *(f"{figure:6.2f}" for figure in (*own, *ratios)))
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (checkpoints, real_strips, simulated_strips, speed, memory)}
+    parts = {
+        f.__name__: f for f in (checkpoints, real_strips, simulated_strips, small, large, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds train/ and checkpoints/")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

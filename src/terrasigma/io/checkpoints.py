@@ -192,9 +192,8 @@ def _checkpoint_rows(
     if not kept:
         raise InputError(f"{path} has no numbers under its x and y; check its header row")
     passed = ", ".join(f"{number:,}" for number in sorted(rows.keys() - kept.keys())[:10])
-    return kept, [f"lines of {path.name} that are no checkpoints are passed over: {passed}"] * bool(
-        passed
-    )
+    note = f"lines of {path.name} that are no checkpoints are passed over: {passed}"
+    return kept, [note] * bool(passed)
 
 
 def _measured_places(

@@ -104,7 +104,8 @@ def accuracy(
         tiles = stack.enter_context(
             study.tiles(folder, names, overwrite, [file.path] if file else [])
         )
-        placing = file and placing_of(file, checkpoint_crs, tiles.systems[0].declared.crs)
+        crs = tiles.systems[0].declared.crs
+        placing = placing_of(file, checkpoint_crs, crs) if file else None
         tallies = walk(tiles, Job(marker, strips, placing, tiles.folder), marker, "Measuring")
         survey = Survey(tallies, tiles.layout.frames)
         if not survey.frames:

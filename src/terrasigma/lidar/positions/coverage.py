@@ -31,7 +31,8 @@ Bitmaps = Iterable[tuple[NDArray[np.int64], NDArray[np.uint8]]]
 
 def bitmaps_of(cells: Cells) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """Also each cell's number of first returns from land."""
-    bitmaps, counts = np.zeros(len(cells.places), BITMAP), np.zeros(len(cells.places), np.int64)
+    bitmaps = np.zeros((len(cells.places), *BITMAP.shape), np.uint8)
+    counts = np.zeros(len(cells.places), np.int64)
     _paint(cells.cloud, np.ascontiguousarray(cells.marks["kind"]), cells.bounds, bitmaps, counts)
     return bitmaps, counts
 
@@ -69,7 +70,7 @@ class Cover:
     """For each void."""
 
     @cached_property
-    def void_areas(self) -> NDArray[np.float64]:
+    def void_areas(self) -> NDArray[np.floating]:
         return np.bincount(self.numbers, self.holes.lengths) * self.gauge.pixel**2
 
     @cached_property

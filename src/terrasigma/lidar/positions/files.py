@@ -41,7 +41,7 @@ NAMES = RESULT, PAGE, LAYERS, RESIDUALS = (
 )
 _MOST_VOIDS = 10_000
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
-_KINDS = {float: float, int: np.int64, bool: bool}
+_KINDS: dict[object, type] = {float: float, int: np.int64, bool: bool}
 
 
 def write_files(
@@ -102,7 +102,7 @@ def _write_residuals(path: Path, points: Sequence[Checkpoint]) -> None:
 
 def _columns(rows: Sequence[object], kind: type) -> dict[str, np.ndarray]:
     """A column for each field of a dataclass."""
-    kinds = {f.name: (f.name, _KINDS.get(f.type, object)) for f in fields(kind)}  # type: ignore[call-overload]
+    kinds = {f.name: (f.name, _KINDS.get(f.type, object)) for f in fields(kind)}
     return columns_of(rows, kinds)
 
 

@@ -60,7 +60,8 @@ def patches_of(cells: Cells, strips: NDArray[np.int64], labels: NDArray[np.int64
             break
         a = a[size[a] == np.maximum(own_size[a], own_size[a + lag])]
         pairs.append(np.array([a, a + lag]))
-    return _compared(*map(planes.take, np.hstack(pairs)), labels)
+    first, second = np.hstack(pairs)
+    return _compared(planes.take(first), planes.take(second), labels)
 
 
 def _compared(a: NDArray, b: NDArray, labels: NDArray[np.int64]) -> NDArray:
@@ -155,7 +156,7 @@ def _fit(
 @kernel
 def _sum_up(
     cloud: Cloud, kinds: NDArray[np.uint8], nexts: NDArray[np.int64], head: int, sums: NDArray
-) -> tuple[int, int]:
+) -> tuple[np.int64, int]:
     """Of one strip in one cell. Returns the zero of its heights, and its size of square."""
     base, i, total = np.int64(cloud[head, 2]), head, 0
     sums[0] = 0

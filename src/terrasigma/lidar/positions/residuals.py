@@ -60,19 +60,19 @@ def find_residuals(
     with np.errstate(invalid="ignore"):
         across = units.from_file(measured) - in_metres
     across[~np.isfinite(across).all(axis=1)] = np.nan
-    own, swapped = WAYS.index(way), WAYS.index(Way(not way.is_swapped, way.unit))
+    chosen, swapped = WAYS.index(way), WAYS.index(Way(not way.is_swapped, way.unit))
     would_fit = np.abs(heights[swapped] - file.xyz[:, 2] * reading.up.size) < 1
     uncovered = [
         None if np.isfinite(dz) else _reason(z, found, fits)
         for dz, z, found, fits in zip(
-            reading.dz, file.xyz[:, 2], ground[own], would_fit, strict=True
+            reading.dz, file.xyz[:, 2], ground[chosen], would_fit, strict=True
         )
     ]
     if not reading.count and not (np.isfinite(across).any() and np.isnan(file.xyz[:, 2]).all()):
-        raise _none_covered(file, uncovered, ground[own], tallies, members)
+        raise _none_covered(file, uncovered, ground[chosen], tallies, members)
     z = units.heights_to_file(file.xyz[:, 2] * reading.up.size)
     in_file, residuals = np.column_stack([xy, z]), np.column_stack([across, reading.dz])
-    sides = ground["side"][own]
+    sides = ground["side"][chosen]
     return Residuals(file, frame, units, in_file, in_metres, residuals, sides, uncovered, inferred)
 
 
