@@ -2,7 +2,9 @@
 
 import argparse
 import copy
+import multiprocessing
 import resource
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -137,7 +139,7 @@ def _write_checkpoints(tiles: Path, table: Path) -> None:
         las = laspy.read(file)
         ground = las.xyz[las.classification == 2]
         rows.append(np.random.default_rng(0).choice(ground, 120 // len(files)) + 0.05)
-    np.savetxt(table, np.vstack(rows), "%.3f", ",", header="x,y,z", comments="")
+    np.savetxt(table, np.vstack(rows), "%.3f,%.3f,%.3f,NVA", header="x,y,z,type", comments="")
 
 
 def _race(tiles: Path, first: Path, scratch: Path, rounds: int) -> None:
@@ -152,16 +154,20 @@ def _race(tiles: Path, first: Path, scratch: Path, rounds: int) -> None:
         printed = run([sys.executable, "-c", API, name, first, tiles, *output])[2]
         return tuple(map(float, printed.split()))
 
-    classified = scratch / ("classified" if tiles.is_dir() else "classified.laz")
+    def classified() -> Path:
+        """Anew each time: `classify` would skip the tiles that it has finished."""
+        shutil.rmtree(scratch / "classified", ignore_errors=True)
+        return scratch / ("classified" if tiles.is_dir() else "classified.laz")
+
     _write_checkpoints(tiles, table := scratch / "checkpoints.csv")
     for name, output in (("classify", "compiled.laz"), ("accuracy", "compiled")):
         run([*TERRASIGMA, name, first, "-o", scratch / output, "--overwrite"])
     jobs = {
-        "classify": lambda: command("classify", "-o", classified),
+        "classify": lambda: command("classify", "-o", classified()),
         "accuracy": lambda: command("accuracy"),
         "accuracy --checkpoints": lambda: command("accuracy", "--checkpoints", table),
         "accuracy -o": lambda: command("accuracy", "-o", scratch / "accuracy"),
-        "terrasigma.classify(), warm": lambda: warm("classify", classified),
+        "terrasigma.classify(), warm": lambda: warm("classify", classified()),
         "terrasigma.accuracy(), warm": lambda: warm("accuracy"),
     }
     times = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
@@ -180,6 +186,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds train/ and checkpoints/")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
+    # Mosaics are made in a child, and a fork hangs once the LAZ codec has started its threads.
+    multiprocessing.set_start_method("spawn")
     with tempfile.TemporaryDirectory() as folder:
         # Memory first, because a child's peak starts from its parent's.
         for name in sorted(options.only, key=lambda name: name != "memory"):
