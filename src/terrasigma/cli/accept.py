@@ -51,7 +51,7 @@ def accept(
     raise typer.Exit(EXIT_CODES[result.decision])
 
 
-def _describe(result: "Acceptance", folder: Path) -> Iterator[str]:
+def _describe(result: Acceptance, folder: Path) -> Iterator[str]:
     from terrasigma.report.acceptance import bounds, estimate, exact_percent, left_out, named_rates
 
     yield (

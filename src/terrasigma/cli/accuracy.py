@@ -108,7 +108,7 @@ def accuracy(
     raise typer.Exit(_EXIT_CODES.get(result.verdict, 0))
 
 
-def _describe(result: "AccuracyResult") -> Iterator[str]:
+def _describe(result: AccuracyResult) -> Iterator[str]:
     from terrasigma.report import accuracy_words as words
 
     yield from problem_lines(result.problems)
@@ -146,7 +146,7 @@ def _describe(result: "AccuracyResult") -> Iterator[str]:
         yield f"Report: {result.report}"
 
 
-def _checkpoints(result: "AccuracyResult", absolute: "Absolute") -> Iterator[str]:
+def _checkpoints(result: AccuracyResult, absolute: Absolute) -> Iterator[str]:
     from terrasigma.report import accuracy_words as words
 
     if absolute.all:

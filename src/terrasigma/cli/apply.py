@@ -26,7 +26,7 @@ def apply(
     show(result, _describe(result), as_json)
 
 
-def _describe(result: "ApplyResult") -> Iterator[str]:
+def _describe(result: ApplyResult) -> Iterator[str]:
     n_tiles, n_corrected = len(result.tiles), sum(tile.changed > 0 for tile in result.tiles)
     n_points, n_verdicts = result.changed, result.verdicts_applied
     yield (

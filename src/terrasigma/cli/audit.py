@@ -73,7 +73,7 @@ def audit(
     console.fail_if_incomplete(result.problems)
 
 
-def describe(result: "AuditResult") -> Iterator[str]:
+def describe(result: AuditResult) -> Iterator[str]:
     yield from problem_lines(result.problems)
     count, share = result.findings, result.points_in_findings / result.points
     covers = "finding covers" if count == 1 else "findings cover"

@@ -92,7 +92,7 @@ def classify(
     console.fail_if_incomplete(result.problems)
 
 
-def describe(result: "ClassifyResult") -> Iterator[str]:
+def describe(result: ClassifyResult) -> Iterator[str]:
     rows = [
         [f"{c.code:>3} {c.name}", f"{c.points:,}", figure(c.mean_confidence)]
         for c in result.classes

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _SOURCES_SHOWN = 6
 
 
-def describe_comparison(result: "Comparison") -> Iterator[str]:
+def describe_comparison(result: Comparison) -> Iterator[str]:
     sets = list(dict.fromkeys(score.sources for score in result.models))
     classes = list(dict.fromkeys(name for score in result.models for name in score.iou))
     columns = [_column(score, sets.index(score.sources) + 1, classes) for score in result.models]
@@ -25,7 +25,7 @@ def describe_comparison(result: "Comparison") -> Iterator[str]:
         yield f"Accuracy and uncertainty are means over {len(result.references)} references."
 
 
-def _column(score: "ModelScore", training_set: int, classes: list[str]) -> dict[str, str]:
+def _column(score: ModelScore, training_set: int, classes: list[str]) -> dict[str, str]:
     points, seconds = score.training_points, score.training_seconds
     return {
         "Model": score.model,

@@ -70,7 +70,7 @@ def corridor(
     console.fail_if_incomplete(result.problems)
 
 
-def describe(result: "CorridorResult") -> Iterator[str]:
+def describe(result: CorridorResult) -> Iterator[str]:
     counts = result.counts
     yield from problem_lines(result.problems)
     if counts.spans:
@@ -92,7 +92,7 @@ def describe(result: "CorridorResult") -> Iterator[str]:
     yield f"Report: {result.report}"
 
 
-def _clearances(result: "CorridorResult") -> Iterator[str]:
+def _clearances(result: CorridorResult) -> Iterator[str]:
     from terrasigma.report import corridor_summary as summary
 
     if not result.clearances:

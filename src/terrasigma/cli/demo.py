@@ -26,7 +26,7 @@ def demo(
     show(result, _describe(result), as_json)
 
 
-def _describe(result: "DemoResult") -> Iterator[str]:
+def _describe(result: DemoResult) -> Iterator[str]:
     yield "1. Classify a survey. Against the simulator's truth:"
     yield from headline(result.evaluation)
     yield ""

@@ -63,7 +63,7 @@ def evaluate(
     show(result, _describe(result), as_json)
 
 
-def headline(result: "Evaluation") -> Iterator[str]:
+def headline(result: Evaluation) -> Iterator[str]:
     yield (
         f"Accuracy {result.accuracy:.1%} and mean IoU {figure(result.miou)}, "
         f"on {result.scored:,} of {result.points:,} points."
@@ -75,7 +75,7 @@ def headline(result: "Evaluation") -> Iterator[str]:
         )
 
 
-def _describe(result: "Evaluation") -> Iterator[str]:
+def _describe(result: Evaluation) -> Iterator[str]:
     yield from headline(result)
     yield ""
     scores = [

@@ -98,7 +98,7 @@ def objects(
     console.fail_if_incomplete(result.problems)
 
 
-def describe(result: "ObjectsResult") -> Iterator[str]:
+def describe(result: ObjectsResult) -> Iterator[str]:
     yield from problem_lines(result.problems)
     count = f"{result.objects:,} object{'s' * (result.objects != 1)}"
     yield f"{count}; {result.flagged:,} above {result.threshold:g}, to reclassify or check."

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from terrasigma.errors import InputError
-
-Number = TypeVar("Number")
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
@@ -41,7 +39,9 @@ SCHEME_HELP = (
 Scheme = Annotated[str, typer.Option(help=SCHEME_HELP)]
 
 
-def numbers(option: str, texts: Iterable[str], kind: Callable[[str], Number]) -> list[Number]:
+def numbers[Number](
+    option: str, texts: Iterable[str], kind: Callable[[str], Number]
+) -> list[Number]:
     text = ",".join(texts)
     try:
         return [kind(part) for part in re.findall(r"[^,;\s]+", text)]

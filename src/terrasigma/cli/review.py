@@ -46,7 +46,7 @@ def review(
     show(result, describe(result), as_json)
 
 
-def describe(result: "ReviewResult") -> Iterator[str]:
+def describe(result: ReviewResult) -> Iterator[str]:
     yield (
         f"Findings: {result.confirmed:,} confirmed, {result.dismissed:,} dismissed, "
         f"{result.unsure:,} unsure and {result.open:,} to do."

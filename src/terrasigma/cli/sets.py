@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from terrasigma.lidar.evaluate import Evaluation
 
 
-def describe_sets(result: "Evaluation") -> Iterator[str]:
+def describe_sets(result: Evaluation) -> Iterator[str]:
     if not (sets := result.sets):
         return
     yield ""

@@ -86,7 +86,7 @@ def train(
     console.fail_if_incomplete(result.problems)
 
 
-def _describe(result: "TrainResult") -> Iterator[str]:
+def _describe(result: TrainResult) -> Iterator[str]:
     classes = (f"{c.name} ({'/'.join(map(str, c.codes))})" for c in result.classes)
     yield f"Learnt {', '.join(classes)} from {result.training_points:,} points."
     if result.reviewed_points or result.doubted_points:

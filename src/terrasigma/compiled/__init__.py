@@ -5,11 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 _PACKAGE = Path(__file__).parents[1]
 # Kernels may use helpers and constants from their own folder, and from these.
@@ -22,7 +19,7 @@ def _fingerprint(folder: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:10]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     # Numba notices changes to a kernel's own file only, so after an upgrade it would go on running
     # old helpers. It names its cache files after this.
@@ -34,6 +31,6 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a helper into each kernel that calls it."""
     return numba.njit(inline="always", error_model="numpy")(function)

@@ -4,12 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from terrasigma.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def available_cores() -> int:
@@ -18,7 +15,9 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ahead[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """Like `map`, with up to `threads` items being worked on at once and no more held."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
@@ -48,7 +47,7 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def map(self, work: Callable[..., Result], *items: Iterable[object]) -> list[Result]:
+    def map[Result](self, work: Callable[..., Result], *items: Iterable[object]) -> list[Result]:
         return list(self._pool.map(work, *items))
 
     def over_rows(

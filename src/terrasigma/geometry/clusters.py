@@ -64,7 +64,7 @@ class Footprints:
     """How far the points go from the centre: along the axis, then at every eighth of a turn."""
 
     @classmethod
-    def of(cls, xy: NDArray[np.float64], starts: NDArray[np.int64]) -> "Footprints":
+    def of(cls, xy: NDArray[np.float64], starts: NDArray[np.int64]) -> Footprints:
         """Each group's points lie together, from one of `starts` to the next."""
         counts = np.diff(starts, append=len(xy))
         centres = np.add.reduceat(xy, starts) / counts[:, None]

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TypeVar
 
 import numpy as np
 import pyproj
@@ -45,7 +44,6 @@ _PROJECTED, _GEOGRAPHIC, _GEOCENTRIC = 1, 2, 3
 _KEY_DIRECTORY, _KEY_DOUBLES = 34735, 34736
 _MERCATOR_METHODS = ("Mercator", "Popular Visualisation Pseudo Mercator")
 
-Item = TypeVar("Item")
 Records = tuple[bytes, ...]
 
 
@@ -113,7 +111,7 @@ def same_across(a: pyproj.CRS, b: pyproj.CRS) -> bool:
     return x.equals(y, ignore_axis_order=True) or (x.to_epsg() or -1) == y.to_epsg()
 
 
-def group_by_crs(
+def group_by_crs[Item](
     items: Iterable[Item], text: Callable[[Item], object], alike: Callable[[Item, Item], bool]
 ) -> list[list[Item]]:
     """By their `text` first: a delivery has thousands of tiles, and comparing two CRSs is slow."""

@@ -136,8 +136,10 @@ def columns_of(
 
 
 def _well_known_binary(ring: Ring | bytes, kind: str) -> bytes | None:
-    if not ring or isinstance(ring, bytes):
-        return ring or None
+    if not ring:
+        return None
+    if isinstance(ring, bytes):
+        return ring
     counts = [] if kind.startswith("Point") else [len(ring)]
     if kind == "Polygon":
         ring, counts = [*ring, ring[0]], [1, len(ring) + 1]

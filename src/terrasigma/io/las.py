@@ -113,9 +113,7 @@ class Tile:
     def reading(self) -> AbstractContextManager[BinaryIO]:
         return reading(self.stored, self.path)
 
-    def chunks(
-        self, size: int = 1_000_000, *, brief: bool = False
-    ) -> Generator["Points", None, None]:
+    def chunks(self, size: int = 1_000_000, *, brief: bool = False) -> Generator[Points]:
         """Every point in order, at most `size` at a time, each chunk in memory of its own.
 
         `brief` is quicker, but only the fields that `Points` names are then to be trusted.
@@ -137,7 +135,7 @@ class Tile:
                 else:
                     yield self._read_uncompressed(file, range(done, done + count))
 
-    def spans(self, spans: Sequence[range], *, brief: bool = False) -> list["Points"]:
+    def spans(self, spans: Sequence[range], *, brief: bool = False) -> list[Points]:
         """The points of each range of rows, without reading the rest of the file."""
         if not all(0 <= s.start < s.stop <= self.point_count and s.step == 1 for s in spans):
             raise ValueError(f"spans must be runs of the {self.point_count:,} rows, not {spans}")
@@ -146,7 +144,7 @@ class Tile:
                 return list(map(self.points, self._laz.spans(file, spans, brief)))
             return [self._read_uncompressed(file, span) for span in spans]
 
-    def points(self, records: np.ndarray) -> "Points":
+    def points(self, records: np.ndarray) -> Points:
         """Wrap raw records of this tile, as bytes in rows or flat."""
         rows = np.ascontiguousarray(records).view(np.uint8).reshape(-1, self.record_length)
         return Points(self, rows)
@@ -166,7 +164,7 @@ class Tile:
         channels = (np.unique(points.records[:, FLAGS_BYTE] & 0x30) for points in self.chunks())
         return len(set().union(*channels)) > 1
 
-    def _read_uncompressed(self, file: BinaryIO, rows: range) -> "Points":
+    def _read_uncompressed(self, file: BinaryIO, rows: range) -> Points:
         file.seek(self._span.start + rows.start * self.record_length)
         flat = np.empty(len(rows) * self.record_length, np.uint8)
         if (read := file.readinto(flat)) < flat.size:  # type: ignore[attr-defined]

@@ -99,7 +99,7 @@ class Vlr:
     reserved: int = 0
 
     @classmethod
-    def new(cls, key: Key, data: bytes, description: str) -> "Vlr":
+    def new(cls, key: Key, data: bytes, description: str) -> Vlr:
         return cls(key[0].encode(), key[1], data, description.encode())
 
     @property

@@ -87,7 +87,7 @@ class LazPoints:
         """The records of each span. Only the chunks that hold them are decoded, in parallel."""
         firsts = self.rows.searchsorted([span.start for span in spans], "right") - 1
         stops = self.rows.searchsorted([span.stop for span in spans])
-        chosen = np.unique(np.concatenate(list(map(np.arange, firsts, stops))))
+        chosen = np.unique(np.concatenate(list(map(np.arange, firsts, stops, strict=True))))
         counts = np.diff(self.rows)[chosen]
         records = decode(self.record, self.chunks(file, chosen.tolist()), brief)
         shifts = (counts.cumsum() - counts)[chosen.searchsorted(firsts)] - self.rows[firsts]
@@ -304,7 +304,7 @@ def _unchunked(record: bytes) -> bytes:
 def _is_used_up(decoder: lazrs.LasZipDecompressor) -> bool:
     try:
         decoder.read_raw_bytes_into(bytearray(1))
-    except (OSError, lazrs.LazrsError):
+    except OSError, lazrs.LazrsError:
         return True
     return False
 

@@ -19,7 +19,7 @@ class Compressor:
         self._waiting: dict[bytes, list[tuple[LazStream, np.ndarray]]] = defaultdict(list)
         self._n_points = 0
 
-    def add(self, stream: "LazStream", chunk: np.ndarray) -> None:
+    def add(self, stream: LazStream, chunk: np.ndarray) -> None:
         self._waiting[stream.record].append((stream, chunk))
         self._n_points += len(chunk)
         if self._n_points >= _BATCH_POINTS:

@@ -96,7 +96,7 @@ class Remote:
         with _as_system_errors():
             self._system.put_file(str(local), self._path)
 
-    def replace(self, target: "Remote") -> None:
+    def replace(self, target: Remote) -> None:
         with _as_system_errors():
             self._system.mv(self._path, target._path)
 

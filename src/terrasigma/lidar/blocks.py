@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +21,6 @@ from terrasigma.errors import InputError
 from terrasigma.geometry.ticks import METRE_BITS, TICK, TICKS_PER_METRE, Cloud
 from terrasigma.io.scratch import Column
 from terrasigma.report.delivery_facts import Bounds
-
-Result = TypeVar("Result")
 
 CELL_METRES = 32
 MAX_CHUNK = 1 << 20
@@ -69,7 +66,7 @@ class Chunk:
     runs: list[list[int]]
     cells: NDArray[np.int64]
     counts: NDArray[np.int64]
-    copies: "Chunk | None" = None
+    copies: Chunk | None = None
     """Points that another tile holds too. No block has them."""
 
     @property
@@ -226,9 +223,9 @@ class BlockGrid:
             pending += [members[along >= cut], members[along < cut]]
         return planned
 
-    def map(
+    def map[Result](
         self,
-        operation: Callable[["Block"], Result],
+        operation: Callable[[Block], Result],
         halo_metres: int,
         workers: Workers,
         block_bytes: int = BLOCK_BYTES,

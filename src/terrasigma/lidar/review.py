@@ -141,7 +141,7 @@ def review(
 def _name(reviewer: str | None) -> str:
     try:
         name = getpass.getuser() if reviewer is None else reviewer.strip()
-    except (KeyError, OSError):
+    except KeyError, OSError:
         name = ""
     if not name or not name.isprintable():
         raise InputError("verdicts are stored with a name; give one with --reviewer")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,6 @@ from terrasigma.lidar.deliveries.rims import Extents, Rim
 from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.lidar.sources import Measured
 from terrasigma.report.delivery_facts import Bounds
-
-Rows = TypeVar("Rows", bound=Rowwise)
 
 
 class Engine(Protocol):
@@ -47,7 +45,7 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class Results(Generic[Rows]):
+class Results[Rows: Rowwise]:
     """Consecutive points of one tile."""
 
     member: Member
@@ -66,7 +64,7 @@ class Results(Generic[Rows]):
         return self.rows if self.is_copy is None else self.rows[~self.is_copy]
 
 
-def parts(rows: Rows, size: int) -> list[Rows]:
+def parts[Rows: Rowwise](rows: Rows, size: int) -> list[Rows]:
     return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
@@ -121,7 +119,7 @@ class Staged(ExitStack):
         west, south, east, north = member.units.to_file(metres).ravel().tolist()
         return west, south, east, north
 
-    def results(
+    def results[Rows: Rowwise](
         self, blank: Callable[[Points], Rows], restore: Callable[[Member, Chunk, Rows], None]
     ) -> Iterator[list[Results[Rows]]]:
         """A batch at a time. `restore` fills one chunk's part."""

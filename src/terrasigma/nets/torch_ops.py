@@ -17,7 +17,7 @@ class TorchOps:
     def __init__(self, weights: Weights) -> None:
         self.parameters = {name: torch.tensor(w, requires_grad=True) for name, w in weights.items()}
 
-    def masked(self, masks: Weights) -> "TorchOps":
+    def masked(self, masks: Weights) -> TorchOps:
         """The same parameters, each times its mask."""
         ops = TorchOps({})
         ops.parameters = {

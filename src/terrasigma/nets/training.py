@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +13,6 @@ from torch import Tensor
 from terrasigma.compiled.workers import ahead, available_cores
 from terrasigma.errors import TerrasigmaError
 from terrasigma.progress import Progress, silent
-
-Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Schedule:
         return self.learning_rate * warmth * (1 + np.cos(np.pi * step / self.steps)) / 2
 
 
-def fit(
+def fit[Batch](
     parameters: Sequence[Tensor],
     draw: Callable[[np.random.Generator], Batch],
     loss_of: Callable[[Batch], Tensor],

@@ -6,12 +6,11 @@ It is written once, against two operations. `torch_ops` supplies them for traini
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Values = TypeVar("Values")
 Weights = Mapping[str, NDArray[np.float32]]
 
 WIDTH_STEP = 16
@@ -44,12 +43,12 @@ class VoxelGraph:
     neighbours: Sequence[NDArray[np.int32]]
     parents: Sequence[NDArray[np.int32]]
 
-    def spare(self) -> "VoxelGraph":
+    def spare(self) -> VoxelGraph:
         """A graph whose features may be used up while these stay."""
         return replace(self, features=[values.copy() for values in self.features])
 
 
-class Ops(Protocol[Values]):
+class Ops[Values](Protocol):
     def constant(self, array: NDArray[np.float32]) -> Values: ...
 
     def layer(
@@ -63,7 +62,7 @@ class Ops(Protocol[Values]):
         ...
 
 
-def trunk(ops: Ops[Values], architecture: Architecture, graph: VoxelGraph) -> Values:
+def trunk[Values](ops: Ops[Values], architecture: Architecture, graph: VoxelGraph) -> Values:
     """Each second-finest voxel's context. It looks three of the coarsest voxels away at most.
 
     The graph's features are used up.

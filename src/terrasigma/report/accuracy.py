@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from terrasigma import __version__
 from terrasigma.report import accuracy_words, page
 from terrasigma.report.accuracy_facts import TESTS, AccuracyResult
 from terrasigma.report.accuracy_maps import GROUND_COLOURS, VOID, WATER, Plan, Squares, scales_of
@@ -12,7 +11,7 @@ from terrasigma.report.accuracy_maps import GROUND_COLOURS, VOID, WATER, Plan, S
 _MOST_ROWS, _MOST_DOTS = 15, 2000
 
 
-def render_page(result: AccuracyResult, subject: str, plan: Plan) -> str:
+def render_page(result: AccuracyResult, subject: str, plan: Plan, version: str) -> str:
     scales, absolute, images = scales_of(result), result.checkpoints, {}
     if result.voids:
         images["density"] = plan.image(plan.squares["density"], scales["density"], voids=True)
@@ -35,7 +34,7 @@ def render_page(result: AccuracyResult, subject: str, plan: Plan) -> str:
         "accuracy.html",
         result=result,
         subject=subject,
-        version=__version__,
+        version=version,
         words=accuracy_words,
         tests=TESTS,
         plan=plan,

@@ -58,7 +58,11 @@ class Scale:
     def bands(self) -> list[tuple[float, float, str, str]]:
         """Each one's limits, label and colour."""
         words = [f"{edge * self.per_unit:.3g}" for edge in self.edges]
-        labels = [f"under {words[0]}", *map("{}–{}".format, words, words[1:]), f"{words[-1]}+"]
+        labels = [
+            f"under {words[0]}",
+            *map("{}–{}".format, words, words[1:], strict=False),
+            f"{words[-1]}+",
+        ]
         labels[-1] += f" {self.unit}"
         return [*zip((0, *self.edges), (*self.edges, 1e9), labels, self.colours, strict=True)]
 

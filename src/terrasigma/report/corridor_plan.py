@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +15,6 @@ from terrasigma.report.corridor_summary import SpanSummary, Summary
 WIDTH, _TALLEST, _MARGIN = 1120, 560, 44
 _MOST_PLANS, _MOST_WIRES, _MOST_LABELS = 3, 600, 40
 _DOT_PIXELS = 8
-
-Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,9 @@ def _plan(
     )
 
 
-def _uncrowded(things: list[Thing], pixels: list[list[float]]) -> list[tuple[Thing, list[float]]]:
+def _uncrowded[Thing](
+    things: list[Thing], pixels: list[list[float]]
+) -> list[tuple[Thing, list[float]]]:
     """Of those that would hide each other, the first."""
     firsts: dict[tuple[float, float], tuple[Thing, list[float]]] = {}
     for thing, xy in zip(things, pixels, strict=True):

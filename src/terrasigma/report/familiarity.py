@@ -23,7 +23,7 @@ class Familiarity:
         self.known += len(novelty) - int(np.count_nonzero(np.isnan(novelty)))
         self.unfamiliar += int(np.count_nonzero(novelty > UNFAMILIAR_ABOVE))
 
-    def __add__(self, other: "Familiarity") -> "Familiarity":
+    def __add__(self, other: Familiarity) -> Familiarity:
         return Familiarity(self.known + other.known, self.unfamiliar + other.unfamiliar)
 
     @property

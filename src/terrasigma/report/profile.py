@@ -29,7 +29,7 @@ class Frame:
     high: float
 
     @classmethod
-    def around(cls, rows: NDArray) -> "Frame":
+    def around(cls, rows: NDArray) -> Frame:
         """Heights may be stretched, but never distances."""
         low, high = rows.min(axis=0), rows.max(axis=0)
         sides = np.maximum((high - low) * [1.03, 1.16], 10)

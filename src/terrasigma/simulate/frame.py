@@ -16,18 +16,18 @@ class Frame(NamedTuple):
     def point(self, along: Any, across: Any = 0.0) -> Any:
         return self.origin + self.axis * (along + 1j * across)
 
-    def at(self, along: float, across: float = 0.0, turn: float = 0.0) -> "Frame":
+    def at(self, along: float, across: float = 0.0, turn: float = 0.0) -> Frame:
         return Frame(self.point(along, across), self.axis * rect(1, turn))
 
     def local(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) / self.axis
 
     @classmethod
-    def between(cls, start: complex, end: complex) -> "Frame":
+    def between(cls, start: complex, end: complex) -> Frame:
         """Midway between two points, and facing the second."""
         return cls((start + end) / 2, (end - start) / abs(end - start))
 
-    def sides(self, length: float, width: float) -> list[tuple["Frame", float]]:
+    def sides(self, length: float, width: float) -> list[tuple[Frame, float]]:
         """The middle of each side of a rectangle, with the inside across it, and its length."""
         return [
             (self.at(0, 0, quarter * np.pi / 2).at(0, -other / 2), side)

@@ -1,7 +1,6 @@
 """A scene under construction: terrain, labelled primitives, and the dice that shape them."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +10,6 @@ from terrasigma.simulate.frame import Frame, raised
 from terrasigma.simulate.labels import GROUND
 from terrasigma.simulate.sensor import log_uniform
 from terrasigma.simulate.terrain import MARGIN, Terrain
-
-Option = TypeVar("Option")
 
 # Corners 0 to 3 ring the bottom of a box and 4 to 7 its top. It has no floor.
 _BOX_QUADS = np.array([[0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7], [4, 5, 6, 7]])
@@ -42,7 +39,7 @@ class Scene:
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
-    def pick(self, *options: Option) -> Option:
+    def pick[Option](self, *options: Option) -> Option:
         return options[self.rng.integers(len(options))]
 
     def random_frame(self, spread: float = 0.5) -> Frame:

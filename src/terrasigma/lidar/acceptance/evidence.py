@@ -67,7 +67,7 @@ class Risks:
     """Shared among the limits, since any one of them can reject."""
 
     @classmethod
-    def of(cls, contract: Contract) -> "Risks":
+    def of(cls, contract: Contract) -> Risks:
         risk = 1 - contract.confidence
         return cls(risk, risk / len(contract.limits))
 

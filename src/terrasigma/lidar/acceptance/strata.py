@@ -31,7 +31,7 @@ class Strata:
         return cls._summed(keys, None, np.nan_to_num(label_error).clip(0, 1))
 
     @classmethod
-    def joined(cls, parts: Iterable["Strata"]) -> Self:
+    def joined(cls, parts: Iterable[Strata]) -> Self:
         none = Strata(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
         columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
         return cls._summed(*map(np.concatenate, columns))

@@ -84,7 +84,7 @@ class Delivery:
         return self.conventions.labels
 
     def sentences(self) -> tuple[str, ...]:
-        bands = map(bands_sentence, self.labels.classes, self.suggested)
+        bands = map(bands_sentence, self.labels.classes, self.suggested, strict=True)
         return (*self.conventions.sentences(), *filter(None, bands))
 
 

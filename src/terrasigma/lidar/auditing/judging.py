@@ -58,7 +58,7 @@ class Judged(Rowwise):
     """Near 1 within a wrong object or patch; near 0 for one wrong point among right ones."""
 
     @classmethod
-    def blank(cls, codes: NDArray[np.uint8]) -> "Judged":
+    def blank(cls, codes: NDArray[np.uint8]) -> Judged:
         n = len(codes)
         return cls(codes, np.empty((n, 2), np.float32), np.empty_like(codes), np.empty(n, "f4"))
 

@@ -143,9 +143,7 @@ class ScoredTile(Tile):
             file.seek(-8 * (1 + -(-count // self._span_points)), os.SEEK_END)
             self._offsets = np.frombuffer(file.read(), "<u8").tolist()
 
-    def chunks(
-        self, size: int = 1_000_000, *, brief: bool = False
-    ) -> Generator[Points, None, None]:
+    def chunks(self, size: int = 1_000_000, *, brief: bool = False) -> Generator[Points]:
         for number, points in enumerate(self._delivered.chunks(size, brief=brief)):
             yield self._scored(points, number * size)
 

@@ -55,7 +55,7 @@ def wires_of(curve: Catenary, xyz: Floats, rows: Rows) -> list[Wire]:
 
 def _modes(offsets: Floats) -> Floats:
     """Peaks of the cross-section that a real dip parts: a wide beam alone makes no bundle."""
-    density = _BLUR @ np.histogram2d(*offsets, _BINS)[0] @ _BLUR
+    density = _BLUR @ np.histogram2d(offsets[0], offsets[1], _BINS)[0] @ _BLUR
     around = np.lib.stride_tricks.sliding_window_view(np.pad(density, 1), (3, 3)).max(axis=(2, 3))
     peaks = np.argwhere((density == around) & (density >= _LEAST_SHARE * density.max()))
     kept: list[NDArray[np.intp]] = []

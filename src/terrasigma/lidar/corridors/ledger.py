@@ -146,23 +146,33 @@ class Ledger:
                 xyz = span.bundles[flaw.bundle].curve.at(flaw.stretch)
             along = np.sort(span.axis.local(xyz)[0])[[0, -1]].round(1)
         action = REFLIGHT if flaw.looks is None else REWORK
-        where = len(self._spans) if span else None, conductor, *along.tolist()
-        fault = Fault(flaw.kind, action, *where, self._finding(sighted, home))
+        number, (start, end) = len(self._spans) if span else None, along.tolist()
+        fault = Fault(
+            flaw.kind, action, number, conductor, start, end, self._finding(sighted, home)
+        )
         self._faults.append((fault, sighted.rows, float(xyz[:, 2].mean())))
 
     def _finding(self, sighted: Sighted, home: Member) -> Finding:
         flaw, xyz, legend = sighted.flaw, sighted.xyz, self._rules.legend
         was = int(np.bincount(sighted.codes).argmax())
         right = was if flaw.looks is None else legend.code_for(flaw.looks)
-        names = [legend.scheme.class_name(code) for code in (was, right)]
+        names = legend.scheme.class_name(was), legend.scheme.class_name(right)
         shape = Footprints.of(xyz[:, :2], np.zeros(1, int))
         outline = home.units.to_file(shape.outlines(_MARGIN_METRES)[0]).tolist()
+        sizes = np.round([shape.lengths[0], shape.widths[0], np.ptp(xyz[:, 2])], 2).tolist()
+        x, y, z = _in_file(xyz[sighted.middle][None], home)[0]
         return Finding(
-            *(0, home.name, f"labelled {names[0]}; " * (was != right) + flaw.reason),
-            *(was, names[0], right, names[1], len(xyz), round(float(flaw.probability), 4)),
+            0,
+            home.name,
+            f"labelled {names[0]}; " * (was != right) + flaw.reason,
+            was,
+            names[0],
+            right,
+            names[1],
+            len(xyz),
+            round(float(flaw.probability), 4),
             round(float(gravity(*names, ()) * flaw.probability * flaw.size), 3),
-            *_in_file(xyz[sighted.middle][None], home)[0],
-            *np.round([shape.lengths[0], shape.widths[0], np.ptp(xyz[:, 2])], 2).tolist(),
+            *(x, y, z, sizes[0], sizes[1], sizes[2]),
             round(90 - float(np.degrees(shape.angles[0])), 1) % 180,
             tuple(map(tuple, outline)),
             tuple(name for name in sighted.rows if name != home.name),

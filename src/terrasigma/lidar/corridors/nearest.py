@@ -65,7 +65,7 @@ class Least:
 
 
 def least(
-    distances: Floats, chances: Floats, places: NDArray, noise: Floats, shared_error: Floats
+    distances: Floats, chances: NDArray, places: NDArray, noise: Floats, shared_error: Floats
 ) -> Least:
     """Each array has a row a point, by rising distance. `chances` are those of being an obstacle.
 

@@ -1,6 +1,5 @@
 """Points by where they lie on the plan."""
 
-from collections import defaultdict
 from math import floor
 
 import numpy as np
@@ -38,14 +37,15 @@ class PlanIndex:
 
 def linked(xy: Floats, distance: float) -> list[list[int]]:
     """Groups in which each place is within `distance` of another. For few places, far apart."""
-    index, groups, first_of = PlanIndex(xy, 2 * distance), defaultdict(list), np.full(len(xy), -1)
+    index, first_of = PlanIndex(xy, 2 * distance), np.full(len(xy), -1)
+    groups: list[list[int]] = []
     for first in range(len(xy)):
         if first_of[first] < 0:
             first_of[first] = first
-            (group := groups[first]).append(first)
+            groups.append(group := [first])
             for k in group:
                 near = index.around(xy[k], distance)
                 near = near[(first_of[near] < 0) & (np.hypot(*(xy[near] - xy[k]).T) <= distance)]
                 first_of[near] = first
                 group += near.tolist()
-    return [*groups.values()]
+    return groups

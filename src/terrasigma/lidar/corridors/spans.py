@@ -80,7 +80,7 @@ def crossings(network: Network) -> list[Crossing]:
 
 
 def _supports(bundle: Bundle) -> list[int | None]:
-    return [attachment and attachment.support for attachment in bundle.attachments]
+    return [attachment.support if attachment else None for attachment in bundle.attachments]
 
 
 def _crossing(group: _Group, network: Network) -> Crossing:

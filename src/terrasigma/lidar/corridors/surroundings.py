@@ -84,7 +84,7 @@ class Store(ExitStack):
         self._boxes = np.array([strip.box for strip in strips])
         with ExitStack() as scratch:
             self.grid = BlockGrid(scratch.enter_context(point_column(bench.scratch)))
-            self.given = [scratch.enter_context(Column(np.uint16, bench.scratch))]
+            self.given: Sequence[Column] = [scratch.enter_context(Column(np.uint16, bench.scratch))]
             with Staged(Parcel(members), self, bench) as staged:
                 is_brief = not any(doubt_field(member.tile) for member in members)
                 staged.read(self._measure, keep=False, brief=is_brief)
@@ -127,7 +127,8 @@ class Store(ExitStack):
         marked = np.unique(np.concatenate(groups))
         stored, originals = np.concatenate([[marked, marked], *self._copies(marked)], axis=1)
         firsts = np.array([chunk.runs[0][0] for _, _, chunk in self._parts])
-        parts, rows = firsts.searchsorted(stored, "right") - 1, np.empty(len(stored), np.int64)
+        parts = np.asarray(firsts.searchsorted(stored, "right")) - 1
+        rows = np.empty(len(stored), np.int64)
         for k in np.unique(parts).tolist():
             _, number, chunk = self._parts[k]
             places = (

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
@@ -14,7 +14,6 @@ from terrasigma.lidar.deliveries.bench import Bench, machine_memory, parse_memor
 from terrasigma.lidar.deliveries.members import SetbackError
 from terrasigma.progress import Notify, Progress
 
-Result = TypeVar("Result")
 Task = Callable[..., Any]
 Ticket = Any
 """Stands for a task's result, and may be given to a later task in its place."""
@@ -53,7 +52,7 @@ def crash_message(path: Location) -> str:
     return f"{path} was being read by workers that died; give them more memory, and see their logs"
 
 
-def do_one(crew: Crew, task: Callable[[Bench], Result], path: Location) -> Result:
+def do_one[Result](crew: Crew, task: Callable[[Bench], Result], path: Location) -> Result:
     """A task on the file at `path`."""
     [(_, result)] = crew.results([crew.submit(task)])
     if isinstance(result, CrashedError | SetbackError):

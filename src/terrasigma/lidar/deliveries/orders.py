@@ -12,10 +12,10 @@ from terrasigma.io.locations import Location
 from terrasigma.io.outputs import BeforeRename
 from terrasigma.lidar.deliveries.journal import Journal, Receipt, output_stamp
 from terrasigma.lidar.deliveries.members import Member
-from terrasigma.lidar.staging import Parcel, Results, Rows
+from terrasigma.lidar.staging import Parcel, Results, Rowwise
 from terrasigma.progress import Progress
 
-Sink = AbstractContextManager[Callable[[Results[Rows]], object]]
+type Sink[Rows: Rowwise] = AbstractContextManager[Callable[[Results[Rows]], object]]
 """Takes a tile's results in order, and finishes its output when it ends."""
 
 
@@ -42,7 +42,7 @@ class Order:
         return sign
 
 
-def write_tiles(
+def write_tiles[Rows: Rowwise](
     batches: Iterator[list[Results[Rows]]],
     open_sink: Callable[[Member, Compressor], Sink[Rows]],
     n_points: int,

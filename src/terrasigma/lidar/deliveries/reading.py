@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,6 @@ from terrasigma.lidar.deliveries.footprints import NOWHERE, extent_of, grown, hu
 from terrasigma.lidar.deliveries.members import Member, SetbackError
 from terrasigma.lidar.sources import CHUNK_POINTS, Measured
 
-Taken = TypeVar("Taken")
 Measure = Callable[[Points, Units], Measured]
 
 PART_POINTS = CHUNK_POINTS // 8
@@ -28,7 +26,7 @@ _MOST_TILES = 64
 
 
 @dataclass(frozen=True)
-class Segment(Generic[Taken]):
+class Segment[Taken]:
     """Consecutive points of one tile."""
 
     member: Member
@@ -38,7 +36,7 @@ class Segment(Generic[Taken]):
 
 
 @dataclass(frozen=True)
-class Read(Generic[Taken]):
+class Read[Taken]:
     batches: list[list[Segment[Taken]]]
     """Every tile has a segment, even if it is empty."""
     extents: dict[str, NDArray[np.float64]]
@@ -64,7 +62,7 @@ def grouped(members: Sequence[Member], most_points: int) -> Iterator[list[Member
         yield group
 
 
-def read_tiles(
+def read_tiles[Taken](
     members: Sequence[Member],
     measure: Measure,
     take: Callable[[Member, int, Points, Measured], Taken],
@@ -108,7 +106,7 @@ def read_tiles(
     return Read(batches, {name: hull(np.array(own)) for name, own in extents.items()})  # type: ignore[arg-type]
 
 
-def _named(member: Member, take: Callable[..., Taken], *arguments: object) -> Taken:
+def _named[Taken](member: Member, take: Callable[..., Taken], *arguments: object) -> Taken:
     try:
         return take(member, *arguments)
     except InputError as error:

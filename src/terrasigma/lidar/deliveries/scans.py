@@ -35,11 +35,11 @@ class Scan:
     def bulk(self) -> NDArray[np.float64]:
         return np.quantile(self.xyz[:, :2], [0.005, 0.995], axis=0).ravel()
 
-    def shares_points_with(self, other: "Scan") -> bool:
+    def shares_points_with(self, other: Scan) -> bool:
         at = other.lots.searchsorted(self.lots).clip(max=len(other.lots) - 1)
         return bool((other.lots[at] == self.lots).any())
 
-    def cover(self, other: "Scan") -> tuple[float, float]:
+    def cover(self, other: Scan) -> tuple[float, float]:
         """The share of each one's points that lie on ground where the other has some."""
         side = max(np.ptp(s.bulk.reshape(2, 2), axis=0).max() for s in (self, other)) / _BINS
         own, others = ((s.xyz[:, :2] // max(side, TICK)) @ [1 << 26, 1] for s in (self, other))

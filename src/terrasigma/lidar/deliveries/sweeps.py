@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from terrasigma.lidar.deliveries.rims import Extents, Rim, cut_rims, row_type
 from terrasigma.lidar.deliveries.tile_set import TASK_POINTS, TileSet
 from terrasigma.lidar.staging import Parcel
 
-Result = TypeVar("Result")
 Parcels = Sequence[Sequence[Member]]
 ParcelWork = Callable[[Sequence[Parcel], Bench], Any]
 
@@ -28,7 +27,7 @@ _SCRATCH_BYTES, _SCRATCH_SHARE = 64, 0.5
 _LEAST_PARCEL_POINTS = 4_000_000
 
 
-def walk(
+def walk[Result](
     tiles: TileSet, work: Callable[[Parcel, Bench], Result], measure: Measure, stage: str
 ) -> list[Result]:
     """Each parcel's result, for work that writes no tiles. A parcel lies within one frame.
@@ -74,7 +73,7 @@ def sweep(
         return tiles.crew.submit(partial(_with_rims, work_for(task), whole), *rims.cut(own))
 
     def outcomes() -> Iterator[tuple[int, Any]]:
-        for k, result in tiles.crew.results(map(submit, tasks, halos)):
+        for k, result in tiles.crew.results(map(submit, tasks, halos, strict=True)):
             rims.let_go(halos[k])
             yield k, result
 
@@ -132,6 +131,8 @@ def _with_rims(
     return work([replace(parcel, rim_extents=extents) for parcel in whole], bench)
 
 
-def _one(work: Callable[[Parcel, Bench], Result], whole: Sequence[Parcel], bench: Bench) -> Result:
+def _one[Result](
+    work: Callable[[Parcel, Bench], Result], whole: Sequence[Parcel], bench: Bench
+) -> Result:
     [parcel] = whole
     return work(parcel, bench)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from terrasigma.lidar.deliveries.reading import grouped
 from terrasigma.lidar.deliveries.scans import Scan, scan_tiles
 from terrasigma.progress import Notify, Progress
 from terrasigma.report.delivery_facts import UNREADABLE, Bounds, Problem
-
-Result = TypeVar("Result")
 
 TASK_POINTS = 4_000_000
 """Small tiles are read in groups of this size, so that a task is worth sending."""
@@ -135,7 +133,7 @@ class TileSet(ExitStack):
             self._leave_out(self._sort(outcomes, groups, self._scans.update))
         self.layout = Layout(self._groups, self._scans)
 
-    def gather(
+    def gather[Result](
         self,
         task: Callable[[Bench, Sequence[Member]], dict[str, Result]],
         found: dict[str, Result],

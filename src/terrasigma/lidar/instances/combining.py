@@ -36,7 +36,7 @@ def parse_weights(weights: Mapping[str, float] | str | None) -> dict[str, float]
         pairs = [*weights.items()]
     try:
         given = {name: float(value) for name, value in pairs}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         given = {}
     if len(given) != len(pairs) or not given.keys() <= {*PARTS}:
         raise InputError(f"--weights {weights!r} is not understood; {remedy}")

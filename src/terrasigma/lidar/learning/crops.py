@@ -46,7 +46,7 @@ class _Places:
         self, surveys: Sequence[Survey], wanted: Sequence[NDArray[np.bool_]], shares: NDArray
     ) -> None:
         self._surveys, self._shares = surveys, shares
-        self._odds = list(map(_anchor_odds, surveys, wanted))
+        self._odds = list(map(_anchor_odds, surveys, wanted, strict=True))
 
     def draw(self, random: Generator) -> tuple[int, NDArray[np.float64]]:
         """A survey's index, and x and y in it."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -46,7 +45,7 @@ class Neighbours:
     """A factor on each feature, which `rows` already have."""
 
 
-Member: TypeAlias = RandomForestClassifier | DecisionTreeClassifier | Svm | Neighbours
+type Member = RandomForestClassifier | DecisionTreeClassifier | Svm | Neighbours
 
 
 def fit_members(kind: str, sample: Sample, seed: int, progress: Progress = silent) -> list[Member]:

@@ -45,7 +45,7 @@ class Gauge:
     side: int
 
     @classmethod
-    def of(cls, density: float) -> "Gauge":
+    def of(cls, density: float) -> Gauge:
         spacing = min(max(density, 1e-9) ** -0.5, WIDEST_SPACING)
         pixel = max(2.0 ** math.floor(math.log2(spacing)), _PIXEL)
         return cls(pixel, max(math.ceil(VOID_SPACINGS * spacing / pixel - 1e-9), VOID_SPACINGS))

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma import __version__
 from terrasigma.io.crs import declared_crs
 from terrasigma.io.geopackage import CommonSystem, Layer, Ring, columns_of, write_layers
 from terrasigma.io.locations import Location
@@ -77,7 +78,7 @@ def write_files(
         paths = {name: stack.enter_context(whole_file(folder / name)) for name in NAMES}
         _write_layers(paths[LAYERS], result, survey, gauge, frame, squares)
         _write_residuals(paths[RESIDUALS], result.checkpoints.points if result.checkpoints else ())
-        paths[PAGE].write_text(render_page(result, subject, plan), encoding="utf-8")
+        paths[PAGE].write_text(render_page(result, subject, plan, __version__), encoding="utf-8")
         text = json.dumps(asdict(result), default=str)
         plain = json.loads(text, parse_constant=lambda _: None)
         paths[RESULT].write_text(json.dumps(plain, indent=2) + "\n", encoding="utf-8")
@@ -97,7 +98,7 @@ def _write_residuals(path: Path, points: Sequence[Checkpoint]) -> None:
 
     names = [field.name for field in fields(Checkpoint)]
     with csv_table(path, names) as write:
-        write([*map(cell, names, astuple(point))] for point in points)
+        write([*map(cell, names, astuple(point), strict=True)] for point in points)
 
 
 def _columns(rows: Sequence[object], kind: type) -> dict[str, np.ndarray]:

@@ -109,7 +109,7 @@ class Reading:
         """Unlike `misfit`, blind to another datum."""
         return float(np.nanmedian(np.abs(self.dz - np.nanmedian(self.dz))))
 
-    def beats(self, other: "Reading") -> bool:
+    def beats(self, other: Reading) -> bool:
         if self.count > 2 * other.count:
             return self.misfit <= 2 * other.misfit + _LEAST_MISFIT
         return (
@@ -118,7 +118,7 @@ class Reading:
             and self.spread <= other.spread
         )
 
-    def is_closer(self, other: "Reading") -> bool:
+    def is_closer(self, other: Reading) -> bool:
         """Between the two feet, which may put a checkpoint only a few metres apart."""
         if self.count > 1.25 * other.count:
             return True

@@ -32,42 +32,42 @@ class Runs:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, chosen: NDArray | slice) -> "Runs":
+    def __getitem__(self, chosen: NDArray | slice) -> Runs:
         return Runs(self.starts[chosen], self.stops[chosen])
 
-    def __invert__(self) -> "Runs":
+    def __invert__(self) -> Runs:
         starts, stops = np.r_[-_FAR, self.stops], np.r_[self.starts, _FAR]
         return Runs(starts, stops)[starts < stops]
 
-    def __or__(self, other: "Runs") -> "Runs":
+    def __or__(self, other: Runs) -> Runs:
         return Runs.union([self, other])
 
-    def __sub__(self, other: "Runs") -> "Runs":
+    def __sub__(self, other: Runs) -> Runs:
         return ~(~self | other)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
         return self.stops - self.starts
 
-    def moved(self, east: int, north: int) -> "Runs":
+    def moved(self, east: int, north: int) -> Runs:
         return Runs(self.starts + (north * ROW + east), self.stops + (north * ROW + east))
 
-    def swept(self, reach: int) -> "Runs":
+    def swept(self, reach: int) -> Runs:
         """Grown by `reach` pixels to the north and east, or if negative to the south and west."""
         swept, done = Runs.union([Runs(self.starts, self.stops + abs(reach))]), 0
         while step := min(done + 1, abs(reach) - done):
             swept, done = Runs.union([swept, swept.moved(0, step)]), done + step
         return swept.moved(min(reach, 0), min(reach, 0))
 
-    def closed(self, side: int) -> "Runs":
+    def closed(self, side: int) -> Runs:
         """With every pixel that lies in no empty square of `side` pixels."""
         return ~(~self.swept(side - 1)).swept(1 - side)
 
-    def opened(self, side: int) -> "Runs":
+    def opened(self, side: int) -> Runs:
         """With only the pixels that lie in a full square of `side` pixels."""
         return ~(~self).closed(side)
 
-    def meeting(self, other: "Runs") -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def meeting(self, other: Runs) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each of `other`, the first of these that overlaps it and the one after the last."""
         return self.stops.searchsorted(other.starts, "right"), self.starts.searchsorted(other.stops)
 

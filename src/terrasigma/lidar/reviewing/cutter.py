@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from terrasigma.errors import InputError, TerrasigmaError
 from terrasigma.lidar.auditing.folder import Audit
@@ -18,8 +17,6 @@ AHEAD = 16
 """How many of the next views are kept ready, and how many of the last."""
 FORESIGHT = 64
 """How many of the next views have their tiles hashed."""
-
-Work = TypeVar("Work")
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class Cutter:
             yield
             self._change.notify_all()
 
-    def _wait_for(self, choose: Callable[[], Work | None]) -> Work | None:
+    def _wait_for[Work](self, choose: Callable[[], Work | None]) -> Work | None:
         """None once it is closed."""
         with self._change:
             while not self._is_closed:

@@ -46,7 +46,7 @@ class Footprint:
     def near(self, tiles: OpenTiles, home: TileStore, reach: float) -> Iterator[Nearby]:
         """In pieces, so that memory is bounded: all within `reach` metres that is not withheld."""
         wider = reach + _SLACK_METRES
-        steps = map(np.arange, self._low[:, 0] - wider, self._high[:, 0] + wider)
+        steps = map(np.arange, self._low[:, 0] - wider, self._high[:, 0] + wider, strict=True)
         lattice: NDArray = np.reshape(np.meshgrid(*steps), (2, -1))
         lattice = lattice[:, self._squared_gaps(lattice) <= wider**2]
         nodes = home.units.to_file(self._origin + lattice.T @ self._axes)

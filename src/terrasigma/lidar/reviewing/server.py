@@ -117,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(error.status, str(error))
         except TerrasigmaError as error:
             self._refuse(HTTPStatus.CONFLICT, str(error))
-        except (ConnectionError, TimeoutError):
+        except ConnectionError, TimeoutError:
             raise
         except Exception:
             self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "terrasigma failed; see its terminal")
