@@ -31,7 +31,9 @@ def transaction(path: Path, format: Format, *, write: bool = False) -> Iterator[
     """All of it is on disk when it ends, or none. A file that does not exist reads as empty."""
     try:
         target = path if write or path.exists() else ":memory:"
-        with closing(sqlite3.connect(target, _WAIT_SECONDS, isolation_level=None)) as database:
+        with closing(
+            sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None)
+        ) as database:
             database.row_factory = sqlite3.Row
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             _prepare(database, path, format)
