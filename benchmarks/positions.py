@@ -1,11 +1,7 @@
-"""Measure `accuracy`: against SciPy's TIN, on planted strip offsets, and beside `classify`."""
+"""Measure `accuracy`: against SciPy's TIN, and on planted strip offsets."""
 
 import argparse
 import copy
-import multiprocessing
-import resource
-import shutil
-import sys
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -14,7 +10,6 @@ from pathlib import Path
 import laspy
 import numpy as np
 from scipy.interpolate import LinearNDInterpolator
-from speed import SMALL_TILE, TERRASIGMA, mosaic, run
 
 from terrasigma import accuracy
 from terrasigma.simulate import airborne, survey
@@ -22,14 +17,6 @@ from terrasigma.simulate.landscapes import LANDSCAPES, build_scene
 
 PLANTED, FOOT = 0.05, 0.3048
 FIELDS = ("classification", "return_number", "number_of_returns")
-API = """
-import sys, time, terrasigma
-function, *output = getattr(terrasigma, sys.argv[1]), *sys.argv[4:]
-function(sys.argv[2], *(f"{path}.first.laz" for path in output), overwrite=True)
-start = time.perf_counter(), time.process_time()
-function(sys.argv[3], *output, overwrite=True)
-print(time.perf_counter() - start[0], time.process_time() - start[1])
-"""
 
 
 def checkpoints(data: Path, _: Path) -> None:
@@ -116,81 +103,14 @@ def _summarise(title: str, errors: dict[str, tuple[float, float]]) -> None:
             print(f"  {name}: {own:.1f} mm off, with a standard error of {margin:.1f}")
 
 
-def small(data: Path, scratch: Path) -> None:
-    _race(data / SMALL_TILE, data / SMALL_TILE, scratch, 7)
-
-
-def large(data: Path, scratch: Path) -> None:
-    for density, tile_metres in ((50, 0), (5, 200)):
-        _race(mosaic(data, scratch, density, 7, tile_metres), data / SMALL_TILE, scratch, 1)
-
-
-def memory(data: Path, scratch: Path) -> None:
-    for millions in (7, 28):
-        tiles = mosaic(data, scratch, 5, millions, 500)
-        seconds, peak, _ = run([*TERRASIGMA, "accuracy", tiles, "-o", scratch / f"{millions}"])
-        print(f"{tiles.name}: {seconds:.1f} s, {peak:.2f} GiB at peak")
-
-
-def _write_checkpoints(tiles: Path, table: Path) -> None:
-    """About 120, beside points of the ground."""
-    files, rows = sorted(tiles.glob("*.laz")) or [tiles], []
-    for file in files:
-        las = laspy.read(file)
-        ground = las.xyz[las.classification == 2]
-        rows.append(np.random.default_rng(0).choice(ground, 120 // len(files)) + 0.05)
-    np.savetxt(table, np.vstack(rows), "%.3f,%.3f,%.3f,NVA", header="x,y,z,type", comments="")
-
-
-def _race(tiles: Path, first: Path, scratch: Path, rounds: int) -> None:
-    """The API is warmed up on the tile `first`."""
-
-    def command(*arguments: object) -> tuple[float, float]:
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        seconds = run([*TERRASIGMA, *arguments, tiles, "--overwrite"])[0]
-        return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-    def warm(name: str, *output: Path) -> tuple[float, ...]:
-        printed = run([sys.executable, "-c", API, name, first, tiles, *output])[2]
-        return tuple(map(float, printed.split()))
-
-    def classified() -> Path:
-        """Anew each time: `classify` would skip the tiles that it has finished."""
-        shutil.rmtree(scratch / "classified", ignore_errors=True)
-        return scratch / ("classified" if tiles.is_dir() else "classified.laz")
-
-    _write_checkpoints(tiles, table := scratch / "checkpoints.csv")
-    for name, output in (("classify", "compiled.laz"), ("accuracy", "compiled")):
-        run([*TERRASIGMA, name, first, "-o", scratch / output, "--overwrite"])
-    jobs = {
-        "classify": lambda: command("classify", "-o", classified()),
-        "accuracy": lambda: command("accuracy"),
-        "accuracy --checkpoints": lambda: command("accuracy", "--checkpoints", table),
-        "accuracy -o": lambda: command("accuracy", "-o", scratch / "accuracy"),
-        "terrasigma.classify(), warm": lambda: warm("classify", classified()),
-        "terrasigma.accuracy(), warm": lambda: warm("accuracy"),
-    }
-    times = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
-    medians = {name: np.median([own[name] for own in times], axis=0) for name in jobs}
-    print(f"{tiles.stem}: median seconds of {rounds}, clock and CPU, and each over classify's")
-    for name, own in medians.items():
-        ratios = own / medians["terrasigma.classify(), warm" if "warm" in name else "classify"]
-        print(f"  {name:30}", *(f"{figure:6.2f}" for figure in (*own, *ratios)))
-
-
 def main() -> None:
-    parts = {
-        f.__name__: f for f in (checkpoints, real_strips, simulated_strips, small, large, memory)
-    }
+    parts = {f.__name__: f for f in (checkpoints, real_strips, simulated_strips)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds train/ and checkpoints/")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    # Mosaics are made in a child, and a fork hangs once the LAZ codec has started its threads.
-    multiprocessing.set_start_method("spawn")
     with tempfile.TemporaryDirectory() as folder:
-        # Memory first, because a child's peak starts from its parent's.
-        for name in sorted(options.only, key=lambda name: name != "memory"):
+        for name in options.only:
             parts[name](options.data, Path(folder))
 
 
