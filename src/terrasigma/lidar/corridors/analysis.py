@@ -21,7 +21,7 @@ from terrasigma.lidar.deliveries.members import Member, SetbackError
 from terrasigma.lidar.deliveries.sweeps import in_parcels
 from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.schemes import Scheme
-from terrasigma.report.corridor_facts import OBSTACLES, Drawings, Lines
+from terrasigma.report.corridor_facts import FALSE_POLE, OBSTACLES, Drawings, Lines
 
 _WORST_POSITION_METRES, _USUAL_SHARE = 2.0, 0.9
 
@@ -97,6 +97,8 @@ def _notes(lines: Lines) -> Iterator[str]:
             f"{left:,} of {lines.wire_points:,} points labelled wire lie on no conductor, "
             "so nothing is measured from them"
         )
+    if missing := sum(f.span is None and f.kind != FALSE_POLE for f in lines.faults):
+        yield f"{missing:,} wires are missing from a span, and have no clearance; see the findings"
     if unlabelled := sum(not tower.points for tower in lines.towers):
         yield (
             f"{unlabelled:,} of {len(lines.towers):,} towers are not labelled, so what stands "

@@ -22,6 +22,9 @@ _MOST_SLACK_METRES, _LEAST_NOISE, _FURTHEST_METRES = 0.5, 0.04, 250.0
 _N_PLACES = 16
 _MOST_STEPS = 40
 _SOLID_SCATTER, _FRINGE_SHARE = 0.27, 0.2
+# Fewer points than this may be in line by chance, unless they are alone.
+_SURE_POINTS, _ALONE_METRES = 20, 3.0
+_MISFIT_METRES, _END_METRES = 0.12, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,7 @@ class Tracer:
 
     def _take(self, arc: Arc) -> bool:
         """If it stands out: any line through a tree or a roof finds points."""
-        curve, near = arc.curve, self._index.along(arc.curve.ends, 2)
+        curve, near = arc.curve, self._index.along(arc.curve.ends, _ALONE_METRES)
         stations, aside, above = curve.local(self._xyz[near])
         is_beside = (stations >= curve.start) & (stations <= curve.end)
         # Two clumps are always in line.
@@ -112,7 +115,14 @@ class Tracer:
         around = near[is_beside & (np.hypot(aside, above) < 2 * _tube(curve))]
         excess = len(around) / len(arc.rows) - 1
         is_solid = excess > (0.8 if np.hypot(*curve.scatter) > _SOLID_SCATTER else 5)
-        if is_solid or n_places < _FEWEST_POINTS:
+        is_near = is_beside & (np.hypot(aside, above) < _ALONE_METRES) & self._is_free[near]
+        is_chance = len(arc.rows) < min(_SURE_POINTS, curve.length / 2, is_near.sum() / 1.5)
+        if (
+            is_solid
+            or is_chance
+            or _is_misfit(curve, self._xyz[arc.rows])
+            or n_places < _FEWEST_POINTS
+        ):
             return False
         self._is_free[arc.rows] = False
         # A thin fringe is its own noise, and no wire beside it.
@@ -148,7 +158,16 @@ class Tracer:
             scatter = np.sqrt(np.square(both.curve.local(self._xyz[part.rows])[1:]).mean(axis=1))
             if (scatter > allowed).any():
                 return None
-        return both if both.curve.curvature > 0 and not self._kinks(both) else None
+        low, high = both.curve.start + _END_METRES, both.curve.end - _END_METRES
+        is_smooth = both.curve.curvature > 0 and not any(low < s < high for s in self._kinks(both))
+        return both if is_smooth else None
+
+
+def _is_misfit(curve: Catenary, xyz: Floats) -> bool:
+    """Whether points stray from it in waves, as when it skims the bottoms of several spans."""
+    stations, _, above = curve.local(xyz)
+    noise = np.sqrt(np.square(np.diff(above[stations.argsort()])).mean() / 2)
+    return bool(curve.scatter[1] > _MISFIT_METRES + 2 * noise)
 
 
 def _tube(curve: Catenary) -> float:

@@ -24,7 +24,9 @@ _PAST_OPEN_END_METRES, _LEAST_RUN_METRES = 20.0, 0.5
 _FITTINGS_METRES = 2.0, 8.0
 # Of the spacings on either side, the widest make the tail; a few of those may be gaps too. However
 # even they are, one lost return makes no gap.
-_N_AROUND, _N_TAIL, _N_SUSPECT, _LEAST_SHARE, _UNUSUAL = 100, 18, 3, 0.16, 6.0
+_N_AROUND, _N_TAIL, _N_SUSPECT, _LEAST_SHARE = 100, 18, 3, 0.16
+# A gap is reported if chance leaves fewer than this many like it in a kilometre of the wire.
+_RARE = 0.15
 _AROUND_METRES, _FLANK_POINTS = 60.0, 4
 _STRAND_POINTS = 3
 
@@ -124,14 +126,14 @@ class Sleeve:
         labelled, spacings = np.flatnonzero(self.is_labelled), np.diff(stations)
         for k in np.flatnonzero(spacings > SHORTEST_METRES).tolist():
             start, end = stations[k : k + 2].tolist()
-            if (surprise := _surprise(stations, k)) < _UNUSUAL or not len(labelled):
+            if (rate := _chance_gaps(stations, k)) > _RARE or not len(labelled):
                 continue
             # The survey may stop short of the support.
             if all(around.covers(bundle.curve.at(limit)) for limit in {start, end} & {*ends}):
                 at = self.stations[labelled].searchsorted((start + end) / 2)
                 rows = self.rows[labelled[max(at - _FLANK_POINTS, 0) : at + _FLANK_POINTS]]
                 why = f"{end - start:,.0f} m of a conductor has no returns"
-                probability = min(1 - 0.4 * np.exp((_UNUSUAL - surprise) / 2), 0.99)
+                probability = min(1 - 0.4 * rate / _RARE, 0.99)
                 where = number, 0, (start, end)
                 yield Flaw(NO_RETURNS, rows, None, probability, end - start, why, *where)
 
@@ -142,15 +144,18 @@ class Sleeve:
         return last - first
 
 
-def _surprise(stations: Floats, k: int) -> float:
-    """How far one spacing lies out in an exponential tail, fitted to the widest round it."""
+def _chance_gaps(stations: Floats, k: int) -> float:
+    """How many spacings as wide as this a kilometre would have, by an exponential tail that is
+    fitted to the widest round it."""
     # A scan in step with the wire gives dense clumps, and gaps between all of them.
     near = stations.searchsorted([stations[k] - _AROUND_METRES, stations[k + 1] + _AROUND_METRES])
     count = max(2 * _N_AROUND, int(near[1] - near[0]))
     first = max(min(k - count // 2, len(stations) - count - 2), 0)
     others = np.sort(np.delete(np.diff(stations[first : first + count + 2]), k - first))[::-1]
     if (n_tail := min(_N_TAIL, len(others) // 2)) <= _N_SUSPECT + 1:
-        return 0
+        return np.inf
     excesses = others[:n_tail].clip(max=others[_N_SUSPECT]) - others[n_tail]
     scale = max(excesses.sum() / (n_tail - _N_SUSPECT), _LEAST_SHARE * others[n_tail], 1e-3)
-    return float((stations[k + 1] - stations[k] - others[n_tail]) / scale)
+    excess, n = max(stations[k + 1] - stations[k] - others[n_tail], 0) / scale, n_tail - _N_SUSPECT
+    # The scale is itself an estimate, which makes the tail heavier.
+    return float(1000 * n_tail / max(others.sum(), 1) * (1 + excess / n) ** -n)

@@ -54,10 +54,10 @@ def junctions(ends: Sequence[End]) -> dict[int, Floats]:
     index, meetings = PlanIndex(places, 64), []
     lengths = np.array([end.curve.length for end in ends])
     for k, end in enumerate(ends):
-        near = index.around(places[k], _FURTHEST_METRES)
+        near = index.around(places[k], 2 * _FURTHEST_METRES)
         near = near[np.minimum(lengths[near], lengths[k]) > _SHORTEST_METRES]
         near = near[(near > k) & (directions[near, :2] @ directions[k, :2] < 0.6)]
-        near = near[np.hypot(*(places[near] - places[k]).T[:2]) < _FURTHEST_METRES]
+        near = near[np.hypot(*(places[near] - places[k]).T[:2]) < 2 * _FURTHEST_METRES]
         drops = directions[near, 2] + directions[k, 2]
         turns = np.hypot(*(directions[near, :2] + directions[k, :2]).T)
         beyond = _STEPS[-end.overrun <= _STEPS]

@@ -8,6 +8,7 @@ import numpy as np
 
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.gathering import Gathered, wires_and_towers
+from terrasigma.lidar.corridors.missing import ASIDE_METRES, FLANK_METRES, missing
 from terrasigma.lidar.corridors.sites import Rules, Site
 from terrasigma.lidar.corridors.spans import Axis, Crossing, crossings
 from terrasigma.lidar.corridors.structures import MARGIN_METRES
@@ -38,7 +39,14 @@ class Plan:
         self.members = [m for m in frame if np.isfinite(found[m.name].extent).all()]
         self._extents = np.array([found[m.name].extent for m in self.members]).reshape(-1, 4)
         self._tiles = BoxIndex(list(self._extents[:, None]))
-        self.sites = [*self._span_sites(rules), *map(_pole_site, self.network.idle)]
+        self.sites = [
+            *self._span_sites(rules),
+            *map(_pole_site, self.network.idle),
+            *(
+                Site(Strip(wire.axis, FLANK_METRES, ASIDE_METRES), missing=wire)
+                for wire in missing(self.network.bundles)
+            ),
+        ]
         """First one for each of `spans`."""
 
     def home(self, xy: Floats) -> Member:

@@ -1,4 +1,4 @@
-"""A site is a span or a lone pole, with all that is needed to look round it on another machine."""
+"""A site is a span, a lone pole or a missing wire, with all that another machine needs of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma.lidar.corridors import solids
 from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.breaks import Sleeve
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.clearances import Approach, Gauge, Obstacles, measured_noise
 from terrasigma.lidar.corridors.flaws import Flaw, by_section
 from terrasigma.lidar.corridors.floating import AMONG_METRES, Floating
-from terrasigma.lidar.corridors.legend import OTHER, TOWER, WIRE, Legend
+from terrasigma.lidar.corridors.legend import OTHER, TOWER, VEGETATION, WIRE, Legend
+from terrasigma.lidar.corridors.missing import Missing
 from terrasigma.lidar.corridors.sketches import Rows32, sketch
 from terrasigma.lidar.corridors.structures import Structure
 from terrasigma.lidar.corridors.supports import Support
@@ -58,6 +60,7 @@ class Site:
     """Of all those bundles."""
     answers_for: Sequence[int] = ()
     """The supports that no earlier site has."""
+    missing: Missing | None = None
 
 
 @dataclass(eq=False)
@@ -112,6 +115,8 @@ def _visit(site: Site, around: Surroundings, rules: Rules) -> Visit:
 
     if site.pole:
         return Visit(sighted([Structure.of(site.pole, around).false_pole()]))
+    if site.missing:
+        return Visit(sighted([site.missing.flaw(around)]))
     rises = around.local[2] - _lowest(around, site.bundles)
     # A point's share is the chance that it is no part of the line, nor noise.
     shares, flaws = np.ones(len(rises), np.float32), list[Flaw | None]()
@@ -124,7 +129,8 @@ def _visit(site: Site, around: Surroundings, rules: Rules) -> Visit:
     floating = Floating.of(around, rises, shares > 0, site.half_width)
     if floating.groups:
         shares[floating.dismissed()] = 1 - floating.probability
-        flaws += floating.flaws()
+    intruding, clumps = solids.intruders(around, shares == 1)
+    flaws += [*floating.flaws(), *clumps]
     # Up there, a doubtful wire or tower may be noise, but it is no tree.
     shares[(around.kinds >= WIRE) & (around.doubts > 0) & (rises > -AMONG_METRES)] = 0
 
@@ -133,7 +139,11 @@ def _visit(site: Site, around: Surroundings, rules: Rules) -> Visit:
         measured_noise(wires) if rules.position_error is None else np.full(2, rules.position_error)
     )
     gauge = Gauge(
-        around, _obstacles(around, shares, rules.legend), rules.limits, noise, rules.reach
+        around,
+        _obstacles(around, shares, intruding, rules.legend),
+        rules.limits,
+        noise,
+        rules.reach,
     )
     feet = {k: structures[k].foot for k in site.answers_for}
     return Visit(
@@ -173,14 +183,21 @@ def _along_wires(site: Site, around: Surroundings, shares: NDArray[np.float32]) 
     return flaws
 
 
-def _obstacles(around: Surroundings, shares: NDArray[np.float32], legend: Legend) -> Obstacles:
+def _obstacles(
+    around: Surroundings, shares: NDArray[np.float32], intruding: Rows, legend: Legend
+) -> Obstacles:
     # A tower on which nothing hangs is in the way like anything else.
     kinds = np.where(around.kinds == TOWER, np.uint8(OTHER), around.kinds)
     own = np.flatnonzero((kinds <= OTHER) & (shares > 0) & (around.doubts < 1))
     doubted = np.flatnonzero(around.doubts >= _LEAST_DOUBT)
     doubted = doubted[(shares[doubted] > 0) & (legend.rivals[around.codes[doubted]] <= OTHER)]
-    return Obstacles(
-        rows := np.concatenate([own, doubted]),
-        np.concatenate([kinds[own], legend.rivals.take(around.codes[doubted])]),
-        np.concatenate([1 - around.doubts[own], around.doubts[doubted]]) * shares[rows],
-    )
+    parts = [
+        (own, kinds[own], (1 - around.doubts[own]) * shares[own]),
+        (doubted, legend.rivals[around.codes[doubted]], around.doubts[doubted] * shares[doubted]),
+        (
+            intruding,
+            np.full(len(intruding), VEGETATION, np.uint8),
+            np.full(len(intruding), solids.PROBABILITY, np.float32),
+        ),
+    ]
+    return Obstacles(*map(np.concatenate, zip(*parts, strict=True)))

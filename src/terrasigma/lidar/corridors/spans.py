@@ -93,6 +93,9 @@ def _crossing(group: _Group, network: Network) -> Crossing:
     )
     # Wires set the heading, since the middle of a tower with arms on one side is beside them.
     length = float((end - start) @ heading)
+    if length <= 0:
+        # Its supports stand beside it, in the wrong order.
+        start, length = middle + along.min() * heading, float(np.ptp(along))
     start = middle + float((start - middle) @ heading) * heading
     axis = Axis(start, heading, length)
 

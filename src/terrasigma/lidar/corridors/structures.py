@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from terrasigma.lidar.corridors.arcs import Rows
 from terrasigma.lidar.corridors.flaws import Flaw, cubes
 from terrasigma.lidar.corridors.legend import GROUND, OTHER, TOWER, WIRE
+from terrasigma.lidar.corridors.solids import solids
 from terrasigma.lidar.corridors.supports import Support
 from terrasigma.lidar.corridors.surroundings import Surroundings
 from terrasigma.report.corridor_facts import FALSE_POLE, SPECKLE
@@ -55,7 +56,10 @@ class Structure:
         kinds = self.around.kinds[self.rows]
         is_own = (kinds == TOWER) | (kinds == WIRE)
         is_among = self._counts(is_own) >= self._counts(~is_own)
-        return self.rows[is_own | is_among | (kinds == OTHER)]
+        # Insulators are often left unclassified, and so are some vendors' trees.
+        crowns = solids(self.around, self.rows[(kinds == OTHER) & ~is_among])
+        parts = self.rows[is_own | is_among | (kinds == OTHER)]
+        return np.setdiff1d(parts, np.concatenate([parts[:0], *crowns]))
 
     def speckle(self, is_loose: NDArray[np.bool_]) -> Flaw | None:
         """Points that are not loose lie on a wire, which may pass right through the tower."""

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from terrasigma.geometry.clusters import connected
+from terrasigma.lidar.corridors.arcs import LONG_METRES
 from terrasigma.lidar.corridors.catenary import Floats
 from terrasigma.lidar.corridors.junctions import End, junctions
 from terrasigma.lidar.corridors.plan_index import PlanIndex, linked
@@ -18,6 +19,8 @@ _MARGIN_METRES = 3.0
 # The phases of the widest lines are nearer than this, and the poles of any line further.
 _ONE_SUPPORT_METRES = 16.0
 _NEAR_METRES, _FAR_METRES = 12.0, 120.0
+# How far a curve is trusted beyond its points: so many times their length, and at most.
+_CARRIED, _FURTHEST_METRES = 3.0, 400.0
 # How well a wire's end is known, with a partner and without.
 _MET_METRES, _UNMET_METRES = 0.25, 1.0
 
@@ -29,6 +32,7 @@ class Support:
     top: float
     points: int
     """Those labelled as a tower."""
+    bottom: float
 
     @classmethod
     def of(cls, xyz: Floats, points: int) -> Self:
@@ -36,15 +40,20 @@ class Support:
         upper = xyz[xyz[:, 2] >= np.median(xyz[:, 2]), :2] if points else xyz[:, :2]
         xy = upper.mean(axis=0)
         radius = min(float(np.hypot(*(xyz[:, :2] - xy).T).max()), _WIDEST_METRES)
-        return cls(xy, radius, float(xyz[:, 2].max()), points)
+        return cls(xy, radius, float(xyz[:, 2].max()), points, float(xyz[:, 2].min()))
 
 
 @dataclass(frozen=True, eq=False)
 class Attachment:
     support: int
     xyz: Floats
-    error: float
-    """Along the wire."""
+    is_met: bool
+    """By a wire of the next span."""
+
+    @property
+    def error(self) -> float:
+        """Along the wire."""
+        return _MET_METRES if self.is_met else _UNMET_METRES
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,9 @@ def find_supports(ends: Sequence[End], tower_xyz: Floats) -> Supports:
     posts, met = _Posts([Support.of(cloud, len(cloud)) for cloud in clouds]), junctions(ends)
     held = {
         k: posts.beneath(met[k]) if k in met else posts.ahead(end) for k, end in enumerate(ends)
+    }
+    held |= {
+        k: posts.in_line(end) for k, end in enumerate(ends) if held[k] is None and k not in met
     }
     _adopt(
         held, [met[k] if k in met else end.at(np.zeros(1))[0] for k, end in enumerate(ends)], met
@@ -88,8 +100,8 @@ def find_supports(ends: Sequence[End], tower_xyz: Floats) -> Supports:
 
     def attachment(k: int, support: int) -> Attachment:
         if k in met:
-            return Attachment(support, met[k], _MET_METRES)
-        return Attachment(support, np.append(holding[support].xy, 0), _UNMET_METRES)
+            return Attachment(support, met[k], True)
+        return Attachment(support, np.append(holding[support].xy, 0), False)
 
     idle = [
         post
@@ -122,6 +134,7 @@ class _Posts:
         self.all = supports
         self._tops = np.array([[*s.xy, s.top] for s in supports]).reshape(-1, 3)
         self._reaches = np.array([s.radius + _MARGIN_METRES for s in supports])
+        self._halves = np.array([(s.top - s.bottom) / 2 for s in supports])
         self._is_solid = np.array([not 0 < s.points < FEWEST_POINTS for s in supports], bool)
         self._index = PlanIndex(self._tops, 64)
 
@@ -145,6 +158,17 @@ class _Posts:
         ]
         fits &= self._is_solid[near] & (beyond < np.where(is_shared, _FAR_METRES, _NEAR_METRES))
         return _least(near, np.hypot(beyond, aside), fits)
+
+    def in_line(self, end: End) -> int | None:
+        """The one whose upper half a long wire would come to, were it carried across a gap."""
+        reach = min(_CARRIED * end.curve.length, _FURTHEST_METRES)
+        if end.curve.length < 2 * LONG_METRES:
+            return None
+        near = self._index.along(end.at(np.array([0, reach])), _WIDEST_METRES)
+        beyond, aside, above = end.local(self._tops[near])
+        fits = (beyond > 0) & (beyond < reach) & (np.abs(aside) < self._reaches[near])
+        fits &= self._is_solid[near] & (above > -_MARGIN_METRES) & (above < self._halves[near])
+        return _least(near, beyond, fits)
 
 
 def _least(rows: np.ndarray, values: Floats, allowed: np.ndarray) -> int | None:

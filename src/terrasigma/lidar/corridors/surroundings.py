@@ -61,6 +61,11 @@ class Surroundings:
     stored: NDArray[np.int64]
     """Each point's row in the store."""
 
+    @cached_property
+    def density(self) -> float:
+        """Points to a square metre, were the survey to fill their box."""
+        return self.local.shape[1] / max(float(np.ptp(self.local[:2], axis=1).prod()), 1)
+
     def xyz(self, rows: Rows) -> Floats:
         return self.axis.world(self.local[:, rows])
 
