@@ -67,6 +67,15 @@ def test_the_default_parts_roofs_at_necks_and_the_others_at_steps(run, save, vil
     assert areas == pytest.approx(expected, abs=8)
 
 
+@pytest.mark.parametrize("rim", [1.5, 2, 2.5])
+def test_a_roof_that_returned_only_from_its_edges_is_one_building(run, save, village, rim):
+    xyz, codes = village
+    kept = ~inside(xyz, 10 + rim, 10 + rim, 30 - rim, 22 - rim)
+    houses = run(save(xyz[kept], codes[kept]), classes="delivered").of("building")
+    assert places(houses) == pytest.approx(np.array([[20, 16], [64, 23], [95, 15]]), abs=0.1)
+    assert houses["incompleteness"][0] > 0.3
+
+
 def test_specks_and_low_plants_are_no_objects(run, save, village):
     xyz, codes = roofed(village, (40, 5, 41, 6, 5))
     lawn = inside(xyz, 40, 25, 50, 35)

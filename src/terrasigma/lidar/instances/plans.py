@@ -43,7 +43,7 @@ def _n_steps(metres: ArrayLike) -> Numbers:
 
 @dataclass(frozen=True)
 class Plan:
-    """The cells of one kind. Arrays but `index` have a row for each."""
+    """The cells of one kind. Arrays but the two rasters have a row for each."""
 
     index: Rows
     depth: int
@@ -54,6 +54,8 @@ class Plan:
     """The same above the ground, in metres. NaN with no ground in reach."""
     blind_edges: Numbers
     """How many of its sides face a cell where nothing was seen."""
+    is_blind: NDArray[np.bool_]
+    """Those unseen cells, as a raster like `index`."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -162,7 +164,8 @@ class Sheet:
             cloud[:, axis] = (steps - MARGIN << BITS) + (1 << BITS - 1)
         cloud[:, 2] = tops = self._tops[kind - BUILDING].take(sources)
         heights = self.heights(cloud, np.ones(len(cloud), bool))
-        return Plan(index, self.depth, places, tops.astype(np.int64) + self._zero, heights, blind)
+        levels, is_blind = tops.astype(np.int64) + self._zero, cells.unseen(self._marks, kind)
+        return Plan(index, self.depth, places, levels, heights, blind, is_blind)
 
     def is_own(self, x: Numbers, y: Numbers) -> NDArray[np.bool_]:
         return self._own[x >> SQUARE_BITS, y >> SQUARE_BITS]

@@ -24,8 +24,11 @@ def _rises(plan: Plan) -> NDArray[np.float64]:
 
 
 def by_rims_and_growth(plan: Plan) -> Links:
-    """Regions grow from what lies well inside the roofs' rims, so they part at narrow necks."""
-    inside = [plan.index.take(plan.places + offset) > 0 for offset in plan.offsets(_RIM_METRES)]
+    """Regions grow from what lies well inside the roofs' rims, so they part at narrow necks.
+
+    Where nothing was seen is no rim: wet or dark roofs return only from around their edges."""
+    may_be_roof = (plan.index > 0) | plan.is_blind
+    inside = [may_be_roof.take(plan.places + offset) for offset in plan.offsets(_RIM_METRES)]
     return around_cores(plan, np.logical_and.reduce(inside))
 
 

@@ -19,7 +19,8 @@ LEAST_METRES = {POLE: 2.5, WIRE: 10.0}
 """From a pole's lowest point to its highest, and from one end of a wire to the other."""
 _POLE_VOXEL, _WIRE_VOXEL = 1.5, 1.0
 _FRINGE_METRES, _MARGIN_METRES = 2.0, 0.3
-_GAP_METRES, _GAP_STEPS = 2.0, 5
+_GAP_METRES, _GAP_STEPS = 2.0, {POLE: 5, WIRE: 10}
+"""Returns that fall at random leave 1% of a whole wire in steps over ten times the median."""
 _ARM_METRES = 10.0
 
 
@@ -114,10 +115,11 @@ def _without_specks(kind: int, xyz: Floats, rows: Numbers, groups: NDArray) -> t
     return rows[kept[groups]], (kept.cumsum() - 1)[groups[kept[groups]]]
 
 
-def _gap_share(along: Floats) -> float:
+def _gap_share(kind: int, along: Floats) -> float:
     """Of its length, in steps far longer than its usual one."""
     steps = np.diff(np.sort(along))
-    return steps[steps > max(_GAP_METRES, _GAP_STEPS * np.median(steps))].sum() / steps.sum()
+    is_gap = steps > max(_GAP_METRES, _GAP_STEPS[kind] * np.median(steps))
+    return steps[is_gap].sum() / steps.sum()
 
 
 def _described(kind: int, points: Slender, rows: Numbers, groups: Numbers) -> Objects:
@@ -154,7 +156,7 @@ def _described(kind: int, points: Slender, rows: Numbers, groups: Numbers) -> Ob
         area=(around.conj() * following).imag.sum(axis=1) / 2,
         perimeter=np.abs(following - around).sum(axis=1),
         length=shapes.lengths if kind == WIRE else np.full(len(starts), np.nan),
-        incompleteness=np.array([*map(_gap_share, stretches)]),
+        incompleteness=np.array([_gap_share(kind, stretch) for stretch in stretches]),
         spacing=spacing,
         scatter=scatter,
     )

@@ -116,6 +116,11 @@ def fill(
     return places[:n], sources[:n], edges
 
 
+def unseen(marks: NDArray[np.uint8], kind: int) -> NDArray[np.bool_]:
+    """The cells that `fill` could say nothing of."""
+    return marks & _BLIND << kind - BUILDING > 0
+
+
 @kernel
 def weighted_mean(
     index: Rows, places: Numbers, offsets: Numbers, weights: Numbers, values: Numbers
