@@ -1,14 +1,9 @@
-"""Measure `objects`: its methods, its combined uncertainty and its speed.
+"""Measure `objects`: its methods and its combined uncertainty. `studies.py` times it.
 
 The test tiles are for reporting. While changing anything, pass --skip-test.
 """
 
 import argparse
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,11 +11,9 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from mosaic import write_mosaic
 from scipy.optimize import minimize, minimize_scalar
 from scipy.stats import spearmanr
 
-import terrasigma
 from terrasigma.compiled.workers import Workers
 from terrasigma.io.las import open_tile
 from terrasigma.lidar.instances import combining, runs
@@ -204,6 +197,7 @@ def gather(data: Path, real: dict, first_seed: int, model) -> dict:
         for is_spoilt, way in enumerate(ways):
             table = judged(*way, model, truth)
             facts = {"spoilt": bool(is_spoilt), "simulated": name == "simulated", "survey": k}
+            facts |= {"name": Path(name).stem}
             tables.append(table | {key: np.full(len(table["kind"]), v) for key, v in facts.items()})
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
@@ -245,10 +239,10 @@ def combinations(table: dict, model) -> dict[str, Callable[[dict], np.ndarray]]:
     return sums | {"paper": partial(paper, combining.PAPER_K)}
 
 
-def compare_combinations(table: dict, ways: dict) -> None:
+def compare_combinations(split: str, table: dict, ways: dict) -> None:
     cases, wrong = cases_of(table), table["wrong"]
     drawn, misshapen = cases[2], table["misshapen"]
-    show("AUROC for wrong objects", [*CASES, "log loss", "outline"])
+    show(f"{split}: AUROC", [*CASES, "log loss", "outline"])
     for name, way in ways.items():
         scores = way(table)
         each = [error_auroc(1 - scores[rows], ~wrong[rows]) for rows in cases]
@@ -274,37 +268,17 @@ def compare_combinations(table: dict, ways: dict) -> None:
     titles = "rank correlation", "mean combined", "mean share wrong"
     for title, values in zip(titles, np.transpose(each), strict=True):
         show(f"Tiles: {title}", values)
-
-
-def seconds(*arguments) -> tuple[float, float]:
-    """On the clock, and of CPU."""
-    used, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    command = [sys.executable, "-m", "terrasigma", *map(str, arguments), "--overwrite"]
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-
-
-def compare_speed(data: Path) -> None:
-    show("Time over that of classify", ["clock", "CPU", "API clock", "seconds"])
-    mosaics = (0.1, 5, 0), (1, 5, 0), (8, 5, 0), (8, 50, 0), (8, 5, 250)
-    for millions, density, tile_metres in mosaics:
-        with tempfile.TemporaryDirectory() as name:
-            source = Path(name, "tiles" if tile_metres else "tile.laz")
-            write_mosaic(data, source, density, int(millions * 1e6), tile_metres)
-            times = []
-            for k, command in product(range(1 if millions > 1 else 4), ("objects", "classify")):
-                # A new output each time, since `classify` does not redo a folder.
-                first, second = (source.with_stem(f"{command}{k}{way}") for way in "ab")
-                measures, start = seconds(command, source, "-o", first), time.perf_counter()
-                getattr(terrasigma, command)(source, second)
-                times.append([*measures, time.perf_counter() - start])
-            ours, theirs = np.reshape(times, (-1, 2, 3)).min(axis=0)
-        title = f"{millions:g}M at {density} a m²" + f", {tile_metres} m tiles" * bool(tile_metres)
-        show(title, [*ours / theirs, ours[0]])
+    show("Real ours, by survey", ["objects", "wrong", "flagged", "both"])
+    is_flagged = ways["default"](table) > THRESHOLD
+    for name in np.unique(table["name"][cases[0]]):
+        rows = cases[0] & (table["name"] == name)
+        show(
+            name, [str((rows & own).sum()) for own in (True, wrong, is_flagged, wrong & is_flagged)]
+        )
 
 
 def main() -> None:
-    parts = "methods", "combined", "speed"
+    parts = "methods", "combined"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with train, validation and test")
     parser.add_argument("--only", choices=parts)
@@ -317,11 +291,9 @@ def main() -> None:
         model = load_model()
         table = gather(options.data, DEVELOPMENT, CHOOSING_SEED, model)
         ways = combinations(table, model)
+        compare_combinations("Development", table, ways)
         if not options.skip_test:
-            table = gather(options.data, TEST, REPORTING_SEED, model)
-        compare_combinations(table, ways)
-    if "speed" in wanted:
-        compare_speed(options.data)
+            compare_combinations("Test", gather(options.data, TEST, REPORTING_SEED, model), ways)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 from scenes import CORNER
 from tiling import cut
 
-from terrasigma import InputError
+from terrasigma import InputError, classify
 from terrasigma.lidar.instances import combining
 from terrasigma.lidar.instances.combining import PARTS
 from terrasigma.lidar.learner import Scores
@@ -75,6 +75,13 @@ def test_the_models_own_classes_gain_nothing_from_labels(run, village_file):
     assert table["class_error"] == pytest.approx(0.25, abs=1e-4)
 
 
+def test_classes_that_classify_wrote_are_no_second_opinion(run, village_file, tmp_path):
+    classify(village_file, ours := tmp_path / "ours.laz")
+    houses = run(ours, model=stubborn(0.75)).of("building")
+    assert houses["class_error"] == pytest.approx([0.25] * 3, abs=1e-4)
+    assert houses["reclassify"].all()
+
+
 def test_a_kind_that_the_model_lacks_is_not_assessed(run, village_file):
     model = load_model()
     classes = [replace(c, name="clutter") if c.name == "wire" else c for c in model.classes]
@@ -97,6 +104,16 @@ def test_missing_returns_are_incompleteness(run, save, village, found):
     # One 12 m wall of 64 m, 20 m of a wire of 100 m, and half of a pole.
     for kind, expected in ("building", [12 / 64, 0, 0]), ("wire", [0.2, 0]), ("pole", [0.5, 0]):
         assert holed.of(kind)["incompleteness"] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_wire_that_is_hit_at_random_is_complete(run, save, village):
+    xyz, codes = (own.copy() for own in village)
+    rows = np.flatnonzero(codes == 14)[::2]
+    xyz[rows, 0] = along = np.random.default_rng(0).uniform(10, 110, len(rows))
+    xyz[rows, 2] = 12 + 800 * (np.cosh((along - 60) / 800) - np.cosh(50 / 800))
+    kept = np.r_[rows, np.flatnonzero(codes != 14)]
+    wires = run(save(xyz[kept], codes[kept]), classes="delivered").of("wire")
+    assert wires["incompleteness"] == pytest.approx([0, 0], abs=0.05)
 
 
 def test_position_follows_the_measured_accuracy(run, village_file, found, tmp_path):
@@ -141,6 +158,7 @@ def test_weights_and_threshold_decide_for_objects_and_tiles(run, scene, tmp_path
     assert table["combined"] == pytest.approx(expected)
     assert np.array_equal(table["reclassify"], expected > 0.12)
     assert 0 < found.result.flagged == (expected > 0.12).sum() < len(expected)
+    assert any("weights add up to 2.5" in note for note in found.result.notes)
     for tile in filter(lambda tile: tile.objects, found.result.tiles):
         rows = table["tile"] == tile.name
         column, row = (np.array([table["x"], table["y"]]).T[rows] - CORNER[:2]).T // 130

@@ -25,6 +25,7 @@ from terrasigma.lidar.schemes import Scheme, load_scheme
 from terrasigma.progress import Notify, Progress, silent, unheard
 
 OUTPUTS = GEOPACKAGE, TABLE, REPORT = "objects.gpkg", "objects.csv", "report.html"
+_MOST_WEIGHT = 1.01
 
 
 def objects(
@@ -88,6 +89,8 @@ def objects(
         notes, problems = notes_of(tiles), problems_of(tiles)
     notes += [*(given.notes if given else ()), *summary.notes(inventory, classes)]
     notes += [f"position rests on {figure} = {rmse:.3f} m"] if figure else []
+    if (total := sum(scoring.weights.values())) > _MOST_WEIGHT:
+        notes.append(f"the weights add up to {total:g}; they are not rescaled to a mean")
     chi, omega = training_shortfalls(loaded) if is_paper else (None, None)
     result = ObjectsResult(
         geopackage=plain(folder / GEOPACKAGE),

@@ -66,14 +66,15 @@ class Finder(ExitStack):
         super().__init__()
         self._block_bytes = block_bytes
         self.grid = BlockGrid(self.enter_context(point_column(scratch_folder)))
-        self.codes = self.enter_context(Column(np.uint8, scratch_folder))
+        self.codes = self.enter_context(Column(np.uint16, scratch_folder))
         self._kinds = self.enter_context(Column((np.uint8, 2), scratch_folder))
         self._opinions = self.enter_context(Column((np.uint16, N_OPINIONS), scratch_folder))
         self.given: Sequence[Column] = [self.codes]
 
     def add(self, measured: Measured) -> Chunk:
         chunk = self.grid.add(measured.xyz, measured.tags, measured.usable)
-        self.codes.write(chunk.runs, measured.codes.take(self.grid.places(chunk)))
+        codes = measured.codes.take(self.grid.places(chunk))
+        self.codes.write(chunk.runs, codes.astype(np.uint16, copy=False))
         return chunk
 
     def look(
@@ -90,7 +91,7 @@ class Finder(ExitStack):
     def _take(self, legend: Legend, block: Block) -> None:
         for piece in block.pieces():
             kinds = np.zeros((len(piece.cloud), 2), np.uint8)
-            kinds[:, 0] = legend.chosen[self.codes.read(piece.runs), NONE]
+            kinds[:, 0] = legend.chosen[self.codes.read(piece.runs).astype(np.uint8), NONE]
             self._kinds.write(piece.runs, kinds)
             self._opinions.write(piece.runs, np.zeros((len(kinds), N_OPINIONS), np.uint16))
 
@@ -112,7 +113,7 @@ class Finder(ExitStack):
 
         for piece in block.pieces():
             codes = self.codes.read(piece.runs)
-            asked = np.flatnonzero(~is_ground.take(codes))
+            asked = np.flatnonzero(~is_ground.take(codes.astype(np.uint8)))
             out = [column.blank(len(asked)) for column in columns]
             if len(asked):
                 workers.over_batches(judge, _BATCH, piece.cloud.take(asked, 0), codes[asked], *out)

@@ -21,7 +21,9 @@ from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.instances.finder import Finder, Haul, assembled
 from terrasigma.lidar.instances.found import Floats, Objects
 from terrasigma.lidar.instances.kernels.cells import Numbers
+from terrasigma.lidar.instances.kernels.opinions import OURS
 from terrasigma.lidar.instances.legend import Legend
+from terrasigma.lidar.labelling import FIELDS
 from terrasigma.lidar.model import Model
 from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured, from_records
@@ -94,13 +96,16 @@ class Search:
 
     def _measure(self, points: Points, units: Units) -> Measured:
         plain = from_records(points, units)
-        if not self.scheme.synthetic:
-            return plain
-        return replace(plain, usable=plain.usable & ~np.isin(plain.codes, [*self.scheme.synthetic]))
+        usable, codes = plain.usable, plain.codes.astype(np.uint16)
+        if self.scheme.synthetic:
+            usable = usable & ~np.isin(codes, [*self.scheme.synthetic])
+        if any(field.description == FIELDS["confidence"] for field in points.tile.extra_fields):
+            codes |= OURS
+        return replace(plain, usable=usable, codes=codes)
 
     def _count(self, bench: Bench, members: Sequence[Member]) -> dict[str, Numbers]:
         def count(member: Member, first_row: int, points: Points, own: Measured) -> Numbers:
-            return np.bincount(own.codes[own.usable], minlength=N_CODES)
+            return _counted(own.codes[own.usable])
 
         parts = read_tiles(members, self._measure, count, bench).by_tile()
         return {name: sum(own, np.zeros(N_CODES, np.int64)) for name, own in parts.items()}
@@ -112,7 +117,7 @@ class Search:
             grid, own = finder.grid, [c for chunks in staged.chunks.values() for c in chunks]
             counts = self.code_counts
             if counts is None:
-                each = (np.bincount(finder.codes.read(c.runs), minlength=N_CODES) for c in own)
+                each = (_counted(finder.codes.read(chunk.runs)) for chunk in own)
                 counts = sum(each, np.zeros(N_CODES, np.int64))
             tiles = {
                 name: (grid.bulk_bounds(chunks), int(runs_of(chunks)[2].sum()))
@@ -126,6 +131,10 @@ class Search:
             legend = Legend.of(self.scheme, self.classes, counts)
             finder.look(self.model, legend, bench.workers, bench.progress)
             return _Done(tiles, finder.cut(self.method, bench.workers))
+
+
+def _counted(codes: NDArray[np.uint16]) -> Numbers:
+    return np.bincount(codes.astype(np.uint8), minlength=N_CODES)
 
 
 def _owned_cells(grid: BlockGrid, chunks: Sequence[Chunk]) -> NDArray[np.int64]:

@@ -23,6 +23,8 @@ _WITHIN_CELL = (32 << METRE_BITS) - 1
 _SURE = 0.998
 _DELIVERED_ODDS = 8
 """A delivered label is evidence too: it multiplies the odds on its own kind by this."""
+OURS = 256
+"""Added to a code that `classify` wrote. That is the model's word again, and so no evidence."""
 
 
 @inline
@@ -37,7 +39,7 @@ def _luck(lot: int, sample: int) -> float:
 def opine(
     cloud: Cloud,
     corner: NDArray[np.int64],
-    codes: NDArray[np.uint8],
+    codes: NDArray[np.uint16],
     label: NDArray[np.int32],
     probabilities: NDArray[np.float32],
     aleatoric: NDArray[np.float32],
@@ -53,8 +55,8 @@ def opine(
     n_members = len(probabilities)
     each = np.zeros((n_members + 1, N_KINDS), np.float32)
     for i in range(len(cloud)):
-        guess = kind_of_class[label[i]]
-        own, rival = chosen[codes[i], guess], NONE
+        code, guess = codes[i] & OURS - 1, kind_of_class[label[i]]
+        own, rival = chosen[code, guess], NONE
         each[:] = 0
         for m in range(n_members):
             for c in range(len(kind_of_class)):
@@ -75,13 +77,13 @@ def opine(
                 rival_samples |= (1 - luck < each[member, rival]) << sample
                 member = member + 1 if member + 1 < n_members else 0
         kinds[i, 0], kinds[i, 1] = own, rival if rival_samples else NONE
-        is_modelled, doubt = own != chosen[codes[i], NONE], max(1 - each[n_members, own], 0)
-        if not is_modelled:
+        is_modelled, doubt = own != chosen[code, NONE], max(1 - each[n_members, own], 0)
+        if not is_modelled and codes[i] < OURS:
             doubt /= doubt + _DELIVERED_ODDS * (1 - doubt)
         opinions[i, FLAGS] = (
             IS_MODELLED * is_modelled
             | IS_DISPUTED * (own != guess)
-            | IS_RULED_OUT * (not possible[codes[i], own])
+            | IS_RULED_OUT * (not possible[code, own])
         )
         opinions[i, SAMPLES], opinions[i, RIVAL_SAMPLES] = samples, rival_samples
         opinions[i, DOUBT] = doubt * STEPS + 0.5
