@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scenes import CORNER, write_tile
 from scipy.interpolate import LinearNDInterpolator
+from threadpoolctl import threadpool_limits
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 
@@ -36,7 +37,9 @@ def write_strips(path, *strips, **fields):
 def tin(ground, xy):
     """SciPy's, as the independent party."""
     centre = ground[:, :2].mean(axis=0)
-    return LinearNDInterpolator(ground[:, :2] - centre, ground[:, 2])(xy - centre)
+    # It calls LAPACK for every triangle, and on a busy machine those threads wait for each other.
+    with threadpool_limits(1):
+        return LinearNDInterpolator(ground[:, :2] - centre, ground[:, 2])(xy - centre)
 
 
 def surveyed(ground, dz, seed=1, within=(5, 115)):

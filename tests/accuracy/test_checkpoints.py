@@ -59,6 +59,14 @@ def test_only_measured_ground_is_interpolated(ground, points, dz, tmp_path, csv)
     np.testing.assert_allclose(residuals(result), dz, atol=1e-5)
 
 
+@pytest.mark.parametrize("code", [8, 11])
+def test_key_points_and_roads_are_ground(ground, points, dz, tmp_path, csv, code):
+    codes = np.where(np.abs(ground[:, 0] - 60) < 20, code, 2)
+    tile = write(tmp_path / "road.las", ground, classification=codes)
+    result = accuracy(tile, checkpoints=write_table(csv, points))
+    np.testing.assert_allclose(residuals(result), dz, atol=1e-5)
+
+
 def test_edition_2_adds_survey_error_in_quadrature(tile, points, dz, csv):
     dx, dy = np.random.default_rng(3).normal(0, [[0.1], [0.2]], (2, len(dz)))
     measured = (points + CORNER).T[:2] + np.array([dx, dy])
@@ -145,6 +153,7 @@ def test_uncovered_checkpoints_are_named_with_their_reasons(ground, tmp_path, cs
     for k, (point, reason) in enumerate(zip(result.checkpoints.uncovered, reasons, strict=True)):
         assert (point.name, reason in point.uncovered) == (f"P{k}", True)
     assert result.rmse_z == pytest.approx(0.02, abs=1e-5)
+    assert "5 checkpoints of 15 could not be tested" in result.checkpoints.statement
     assert not accuracy(tile, checkpoints=csv, max_gap_m=20).checkpoints.points[0].uncovered
 
 

@@ -3,7 +3,7 @@
 import laspy
 import numpy as np
 import pytest
-from accuracy.sites import flown, strip_ids, write, write_strips
+from accuracy.sites import assert_same, flown, strip_ids, write, write_strips
 from scenes import survey, write_survey
 
 from terrasigma import accuracy
@@ -78,6 +78,17 @@ def test_a_lorry_that_has_left_is_no_offset(path):
     assert result.strip_rmsdz == pytest.approx(0.05, abs=0.003)
 
 
+def test_a_step_in_part_of_a_strip_counts_or_is_named(path):
+    first, second = flown(0, size=(128, 64)), flown(1, size=(128, 64))
+    step = np.outer(second[:, 0] >= 96, [0, 0, 1])
+    low = accuracy(write_strips(path, first, second + 0.3 * step), quality_level="QL2")
+    assert low.strip_rmsdz == pytest.approx(0.3 * np.sqrt(1 / 4), abs=0.01)
+    assert (low.verdict, low.strip_pairs[0].moved_share) == ("fail", 0)
+    high = accuracy(write_strips(path, first, second + 2 * step))
+    assert high.strip_pairs[0].moved_share == pytest.approx(1 / 4, abs=0.02)
+    assert any("left out of RMSDz" in note for note in high.notes)
+
+
 def test_the_one_strip_that_is_off_is_named_and_fails_its_level(path):
     strips = [flown(seed) + (seed == 1) * 3 * UP for seed in range(3)]
     result = accuracy(write_strips(path, *strips), quality_level="QL2")
@@ -96,7 +107,8 @@ def test_gps_time_tells_strips_apart_where_ids_do_not(path):
     # Some vendors number their tiles instead.
     write(path, xyz, gps_time=times, point_source_id=1 + (xyz[:, 0] >= 64))
     assert "--strips time" in accuracy(path).not_tested["strip_rmsdz"]
-    assert accuracy(path, strips="time").strip_pairs == result.strip_pairs
+    [pair] = accuracy(path, strips="time").strip_pairs
+    assert_same(pair, result.strip_pairs[0], tolerance=0)
 
 
 def test_normalised_heights_pass_nothing(path):

@@ -45,6 +45,17 @@ FORMS = {
     "summary": saved(footer=",,,,\nAverage,500052.9,5000041.5,101.1,\nRMSEz:,,,0.04,\n"),
     "line break in a cell": saved("id,x,y,z,type,note\n", '{0},{1},{2},{3},{4},"a\n1,2,3,4"\n'),
     "inches": saved("id,x,y,z,type,note\n", '{0},{1},{2},{3},{4},5/8" rebar\n'),
+    "axes named twice": saved("Name,X Easting,Northing/Y,Position Z,Type\n"),
+    "datum for a height": saved("Name,Easting,Northing,NAVD88,Type\n"),
+    "two words between spaces": saved("Point ID X Y Ortho Height Code\n", "{0} {1} {2} {3} {4}\n"),
+    **{
+        f"{name} first": saved(f"id,{name},x,y,Z (survey),type\n", "{0},7.5,{1},{2},{3},{4}\n")
+        for name in ("Z (ellipsoid)", "Z (LiDAR)", "Z (DEM)", "X (sd)")
+    },
+    "geocentric too": saved(
+        "id,X,Y,Z,Easting,Northing,Elevation,type\n", "{0},1.5,2.5,3.5,{1},{2},{3},{4}\n"
+    ),
+    "struck out": saved(footer="# A4,500001.5,5000002.5,93.5,NVA\n"),
     "full width": saved().replace("VVA", "\uff36\uff36\uff21"),
     "vendor's report": saved("Name,Known X,Known Y,Known Z,Laser Z,Type\n")
     .replace("5,N", "5,1,N")
@@ -63,6 +74,33 @@ def test_every_form_gives_the_same_checkpoints(form, csv):
     assert [*zip(file.names, *file.xyz.T.tolist(), file.covers, strict=True)] == ROWS
 
 
+@pytest.mark.parametrize(
+    ("title", "subheading", "covers"),
+    [
+        ("NVA checkpoints", "VVA checkpoints\nid,x,y,z", ["NVA", "VVA"]),
+        ("Vegetated\nJob 12", "Non-vegetated,,,", ["VVA", "NVA"]),
+        ("VVA", "Second day", ["VVA", None]),
+        ("NVA and VVA", "Forest Hill", [None, None]),
+    ],
+)
+def test_headings_give_the_cover_of_the_rows_below(title, subheading, covers, csv):
+    text = f"{title}\nid,x,y,z\nA,1.5,2.5,3.5\n\n{subheading}\nB,4.5,5.5,6.5\n"
+    assert read(csv, text).covers == covers
+
+
+@pytest.mark.parametrize("names", ["LiDAR_X,LiDAR_Y", "measuredx,measuredy", "E (map),N (map)"])
+def test_measured_positions_and_values_that_stand_for_none(names, csv):
+    file = read(csv, f"id,x,y,z,{names}\nA,100,200,-9999,101,202\nB,300,400,0,0,0\n")
+    np.testing.assert_array_equal(file.xyz[:, 2], [np.nan, 0])
+    np.testing.assert_array_equal(file.measured, [[101, 202], [np.nan, np.nan]])
+
+
+def test_a_name_that_looks_like_a_comment_counts_with_a_note(csv):
+    file = read(csv, saved().replace("A2", "#2"))
+    assert file.names == ["A1", "#2", "A3"]
+    assert "line 3 of checkpoints.csv starts like a comment" in file.notes[0]
+
+
 def test_rows_that_are_passed_over_are_noted(csv):
     assert read(csv, FORMS["summary"]).notes[0].endswith("passed over: 6, 7")
 
@@ -74,6 +112,10 @@ def test_rows_that_are_passed_over_are_noted(csv):
         ("Description", "Main Street", "NVA"),
         ("Description", "Non-vegetated", "NVA"),
         ("Description", "rock outcrop", None),
+        ("Description", "tall grass near road", "VVA"),
+        ("Description", "Urban forest", None),
+        ("Description", "Greenvale woods", "VVA"),
+        ("Type", "NVA/VVA", None),
         ("Land cover", "Orchard", "VVA"),
         ("Land cover", "broadleaf hardwood", "VVA"),
         ("Land cover", "TallGrass", "VVA"),
@@ -97,6 +139,9 @@ def test_cover_is_read_from_plain_words(heading, cell, cover, csv):
         ("id,x,y,z\nA,1,2,3\nB,#REF!,2,3\n", "line 3 of .* '#REF!' for x"),
         ("id,x,y,z\nA,1,5,2,5,3,5\n", "7 values on line 2 but names 4"),
         ("id,x,y,z,measured_x\nA,1,2,3,4\n", "not the other axis"),
+        ("id,x,y,z,x,y\nA,1,2,3,4,5\n", "both 'x' and 'x'"),
+        ("id,E,N,h,H\nA,1,2,3,4\n", "both 'h' and 'H'"),
+        ("id,x,y,z\nA,1,2,3\nid,y,x,z\nB,2,1,3\n", "line 3 .* another order"),
         ("id,x (m),y (ft),z\nA,1,2,3\n", "mixes feet and metre"),
         pytest.param("1,2,3\n" * 3_000_000, "not a point cloud", id="a point cloud"),
     ],
@@ -112,6 +157,8 @@ def test_a_bad_file_gets_its_cause(content, message, csv):
         ("id,x (US ft),y (US ft),z (US ft)", [US_FOOT] * 3, None, None),
         ("id,Easting_ft,Northing_ft,Elev_ft", [FOOT] * 3, None, "one foot"),
         ("id,Easting_ft,Northing_ft,Elev_ft", [US_FOOT] * 3, None, "one US survey foot"),
+        ("Units: US survey feet\nid,x,y,z", [US_FOOT] * 3, None, None),
+        ("Vertical units,US ft\nid,x,y,z (ft)", [1, 1, US_FOOT], None, None),
         ("id,x,y,z", [US_FOOT] * 3, "us-ft", None),
         ("id,x,y,z", [US_FOOT] * 3, None, "one US survey foot"),
         ("id,x,y,z", [1, 1, FOOT], "m,ft", None),
@@ -133,6 +180,22 @@ def test_tiles_in_feet_give_metres(ground, points, dz, tmp_path, csv, unit):
     tile = write_tile(tmp_path / "feet.las", feet, crs=2263, scales=[1e-6] * 3, classification=2)
     write_table(csv, (points + CORNER) / unit, corner=0)
     np.testing.assert_allclose(residuals(accuracy(tile, checkpoints=csv)), dz, atol=1e-4)
+
+
+@pytest.mark.parametrize("foot", [FOOT, US_FOOT])
+def test_the_other_foot_than_the_tiles_is_named(ground, points, tmp_path, csv, foot):
+    tile = write_tile(tmp_path / "feet.las", (ground + CORNER) / FOOT, crs=2222, classification=2)
+    result = accuracy(tile, checkpoints=write_table(csv, (points + CORNER) / foot, corner=0))
+    assert any("wrong foot" in note for note in result.notes) == (foot == US_FOOT)
+
+
+def test_a_compound_crs_gives_the_unit_of_heights(ground, points, dz, tmp_path, csv):
+    """Within a foot of sea level, the fit cannot show it."""
+    tile = write_tile(tmp_path / "coast.las", (ground + CORNER) * [1, 1, 0], classification=2)
+    heights = (points + CORNER) * [1, 1, 0] - np.outer(dz, [0, 0, 1 / US_FOOT])
+    write_table(csv, heights, corner=0)
+    result = accuracy(tile, checkpoints=csv, checkpoint_crs="EPSG:32631+6360")
+    np.testing.assert_allclose(residuals(result), dz, atol=1e-5)
 
 
 def test_a_stated_unit_that_does_not_fit_is_refused(tile, points, csv):

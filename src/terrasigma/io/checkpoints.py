@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
 from terrasigma.io.checkpoint_columns import (
+    ANY_FOOT,
     Columns,
     cover_answered,
+    cover_headed,
     cover_in,
     find_axes,
     named_columns,
+    rivals,
     unit_in,
+    units_in_titles,
 )
-from terrasigma.io.crs import Unit
+from terrasigma.io.crs import US_FOOT, Unit
 from terrasigma.io.foreign.names import AXES
 from terrasigma.io.foreign.numerals import NUMERAL, Marks, find_marks
 from terrasigma.io.foreign.text_layout import (
@@ -46,6 +50,10 @@ _SUMMARY = re.compile(
     re.I,
 )
 _QUOTED_CELL = re.compile(r'(?<![^,;\t\n])"[^"]*"(?![^,;\t\n])')
+_TWO_WORDS = re.compile(r"\b(point|pt|ortho\w*) (id|name|no|number|height)\b", re.I)
+# Not "#12", which may be a name.
+_STRUCK_OUT = re.compile(r"\s*(//|[#%]+\s)")
+_NO_DATA = (-999, -9999, -99999, -32768)
 _NAME_THEM = "name the columns Easting, Northing and Elevation in a header row"
 
 Rows = dict[int, list[str]]
@@ -88,7 +96,7 @@ def read_checkpoints(path: Location) -> CheckpointFile:
             del rows[min(rows)]
     else:
         columns, rows = _unnamed_columns(rows, lines, separator, path)
-    rows, notes = _checkpoint_rows(rows, columns, len(header) if separator else 0, path)
+    rows, notes = _checkpoint_rows(rows, lines, columns, len(header) if separator else 0, path)
 
     places = [*columns.axes, *_measured_places(columns, header, path, notes)]
     cells = [_cell(row, at) for row in rows.values() for at in places]
@@ -98,10 +106,17 @@ def read_checkpoints(path: Location) -> CheckpointFile:
         for k, at in enumerate(places):
             own[k] = _number(_cell(row, at), k, marks, f"line {number:,} of {path}")
 
+    values[:, 2:][np.isin(values[:, 2:], _NO_DATA)] = np.nan
+    # A spreadsheet gives 0 for an empty cell. On a local grid it may be a true position.
+    values[(values[:, 3:] == 0).all(axis=1) & (np.hypot(*values.T[:2]) > 10), 3:] = np.nan
+
     names = [_cell(row, columns.name) or f"line {number}" for number, row in rows.items()]
-    covers = [_cover(row, columns, header) for row in rows.values()]
+    headed = _headed_covers(lines, rows, separator, columns, path)
+    covers = [_cover(row, columns, header) or headed[number] for number, row in rows.items()]
     notes += _repeats(names, values[:, :3])
-    units = _units([header[at] for at in places], path) if header else (None, None)
+    across, up = _units([header[at] for at in places], path) if header else (None, None)
+    titled = units_in_titles(lines[: min(rows) - 1])
+    units = _settled(across, titled[0]), _settled(up, titled[1])
     xyz, measured = values[:, :3], values[:, 3:]
     return CheckpointFile(path, names, xyz, measured, covers, bool(header), units, tuple(notes))
 
@@ -134,13 +149,19 @@ def _find_header(lines: list[str], separator: str | None, path: Location) -> tup
             if found[0]:
                 break
             continue
-        for names in (header_names(line, candidate) for candidate in (separator, *SEPARATORS)):
+        for candidate in (separator, *SEPARATORS):
+            names = header_names(line if candidate else _TWO_WORDS.sub(r"\1_\2", line), candidate)
             if len(find_axes(names)) > max(1, len(find_axes(found[1])) - 1):
                 found = number, names
                 break
     if lacking := [axis for axis in AXES if found[0] and axis not in find_axes(found[1])]:
         raise InputError(
             f"{path} has no column {lacking[0]} among {', '.join(found[1])[:80]!r}; {_NAME_THEM}"
+        )
+    if pair := rivals(found[1]):
+        raise InputError(
+            f"{path} has both {pair[0][:40]!r} and {pair[1][:40]!r}; rename the one that was not "
+            "surveyed, as measured_x, measured_y or measured_z if it comes from the lidar"
         )
     return found
 
@@ -173,15 +194,16 @@ def _unnamed_columns(
 
 
 def _checkpoint_rows(
-    rows: Rows, columns: Columns, width: int, path: Location
+    rows: Rows, lines: list[str], columns: Columns, width: int, path: Location
 ) -> tuple[Rows, list[str]]:
-    """Without summaries, and subheadings, which have no number for either x or y."""
+    """Without comments, summaries, and subheadings, which have no number for either x or y."""
     kept = {
         number: row
         for number, row in rows.items()
         if (n_numerals([_cell(row, at) for at in columns.axes[:2]]) or n_numerals(row) >= 3)
         and not _SUMMARY.fullmatch(_cell(row, columns.name).rstrip(":."))
     }
+    kept = {n: row for n, row in kept.items() if not _STRUCK_OUT.match(lines[n - 1])} or kept
     for number, row in kept.items():
         # Further text is a description with separators in it. Further numbers shift the columns.
         if width and n_numerals(row[width:]):
@@ -193,7 +215,34 @@ def _checkpoint_rows(
         raise InputError(f"{path} has no numbers under its x and y; check its header row")
     passed = ", ".join(f"{number:,}" for number in sorted(rows.keys() - kept.keys())[:10])
     note = f"lines of {path.name} that are no checkpoints are passed over: {passed}"
-    return kept, [note] * bool(passed)
+    notes = [note] * bool(passed)
+    if 0 < len(marked := [number for number in kept if is_comment(lines[number - 1])]) < len(kept):
+        notes.append(
+            f"line {marked[0]:,} of {path.name} starts like a comment, but counts as a checkpoint; "
+            "to leave such a line out, put a space after its mark"
+        )
+    return kept, notes
+
+
+def _headed_covers(
+    lines: list[str], rows: Rows, separator: str | None, columns: Columns, path: Location
+) -> dict[int, str | None]:
+    """What the headings above each row say of its cover. A repeated header must be the same."""
+    covers, cover, is_new = dict[int, str | None](), None, True
+    for number, line in enumerate(lines[: max(rows)], 1):
+        if number in rows:
+            covers[number], is_new = cover, True
+        elif not any(cells := split(line, separator)):
+            continue
+        elif len(axes := find_axes(header_names(line, separator))) == len(AXES):
+            if covers and tuple(axes[axis] for axis in AXES) != columns.axes:
+                raise InputError(
+                    f"line {number:,} of {path} starts a table with its columns in another order; "
+                    "give all the checkpoints under one header"
+                )
+        elif not n_numerals(cells[1:]):
+            cover, is_new = cover_headed(line) or (None if is_new else cover), False
+    return covers
 
 
 def _measured_places(
@@ -245,6 +294,11 @@ def _units(headings: list[str], path: Location) -> tuple[Unit | None, Unit | Non
             "give them one unit"
         )
     return next(iter(across), None), unit_in(headings[2])
+
+
+def _settled(heading: Unit | None, title: Unit | None) -> Unit | None:
+    """A title says what a heading does not, and which foot."""
+    return title if not heading or (heading == ANY_FOOT and title == US_FOOT) else heading
 
 
 def _repeats(names: list[str], xyz: NDArray[np.float64]) -> list[str]:

@@ -88,7 +88,7 @@ def accuracy(
     if scheduler and output is None:
         raise InputError("--scheduler needs -o DIR, a folder that every worker can reach")
     file = None if checkpoints is None else read_checkpoints(locate(checkpoints))
-    stated = stated_units(file, checkpoint_units) if file else (None, None)
+    stated = stated_units(file, checkpoint_units, checkpoint_crs) if file else (None, None)
 
     with ExitStack() as stack:
         names: Sequence[str] = ()

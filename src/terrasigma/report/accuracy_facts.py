@@ -151,6 +151,8 @@ class StripPair:
     offset_xy_error: float
     rmsdz: float
     """On open surfaces alone."""
+    moved_share: float
+    """Of those surfaces: left out of `rmsdz`, as things that moved between the flights."""
     is_steep: bool
     """Whether too few patches are gentle, so that steeper ones are used."""
     is_vegetated: bool = False

@@ -85,6 +85,8 @@ def statement(absolute: Absolute) -> str:
             if own:
                 figure = centimetres(math.hypot(flat.rmse_h, own.rmse_v))
                 parts.append(f"On {name} ground, RMSE_3D = {figure}.")
+    if absolute.all and (count := len(absolute.uncovered)):
+        parts.append(f"{_checkpoints(count)} of {len(absolute.points):,} could not be tested in z.")
     surveys = {
         "vertical": (absolute.all, absolute.survey_z),
         "horizontal": (flat, absolute.survey_xy),

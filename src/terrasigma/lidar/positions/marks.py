@@ -17,7 +17,15 @@ from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured, from_records
 
 OTHER, GROUND, VEGETATION, WATER, NOISE, UNMEASURED = range(6)
-_KINDS = {"ground": GROUND, "vegetation": VEGETATION, "water": WATER, "noise": NOISE}
+# Checkpoints are often on roads, which a triangulation without them would bridge.
+_KINDS = {
+    "ground": GROUND,
+    "road": GROUND,
+    "vegetation": VEGETATION,
+    "water": WATER,
+    "noise": NOISE,
+}
+_KEY_POINT = 8
 LATER_RETURN = 4
 """A bit of the tag, above those that `geometry.ticks` defines."""
 FINE = TICK / 250
@@ -38,6 +46,9 @@ class Marker:
     def of(cls, scheme: Scheme) -> Self:
         names = [scheme.class_name(code) for code in range(N_CODES)]
         kinds = np.array([_KINDS.get(scheme.part_of.get(n, n), OTHER) for n in names], np.uint8)
+        # Older deliveries move the ground's key points to a class of their own.
+        if kinds[2] == GROUND and not any(_KEY_POINT in own.codes for own in scheme.classes):
+            kinds[_KEY_POINT] = GROUND
         kinds[list(scheme.synthetic)] = UNMEASURED
         return cls(kinds)
 

@@ -21,6 +21,7 @@ from terrasigma.io.units import Units
 _FEET = (FOOT, US_FOOT)
 # Heights that miss by less are not evidence of a misreading.
 _LEAST_MISFIT = 0.3
+_LEAST_FOR_FOOT = 8
 
 
 class Way(NamedTuple):
@@ -75,9 +76,12 @@ def placing_of(file: CheckpointFile, crs: str | None, tiles_crs: pyproj.CRS | No
     return Placing(file.xyz[:, :2], (source, target))
 
 
-def stated_units(file: CheckpointFile, option: str | None) -> tuple[Unit | None, Unit | None]:
+def stated_units(
+    file: CheckpointFile, option: str | None, crs: str | None
+) -> tuple[Unit | None, Unit | None]:
     if option is None:
-        return file.units
+        across, up = file.units
+        return across, (_vertical_unit(crs) or up) if crs and up in (None, ANY_FOOT) else up
     match [unit_named(part) for part in option.split(",")]:
         case [Unit() as across]:
             return across, None if across.angular else across
@@ -87,6 +91,14 @@ def stated_units(file: CheckpointFile, option: str | None) -> tuple[Unit | None,
         f"--checkpoint-units {option!r} is not understood; give m, ft, us-ft, "
         "or horizontal and vertical units such as m,us-ft"
     )
+
+
+def _vertical_unit(crs: str) -> Unit | None:
+    try:
+        axes = pyproj.CRS.from_user_input(crs).axis_info
+    except ProjError:
+        return None  # `placing_of` says why.
+    return next((unit_named(axis.unit_name) for axis in axes if axis.direction == "up"), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +167,21 @@ class Reader:
             raise self._contradiction("x and y", across, found)
         if up and not _alike(best.up, up):
             raise self._contradiction("heights", up, best.up)
-        return best, self._inferred(best, expected, across)
+        return best, self._inferred(best, expected, across) + self._other_foot(best)
+
+    def _other_foot(self, best: Reading) -> list[str]:
+        """Only told, and not used: the tiles may be the ones that are in the wrong foot."""
+        if (found := best.way.unit or own_unit(self.units)) not in _FEET:
+            return []
+        foot = US_FOOT if found == FOOT else FOOT
+        other = self._read(Way(best.way.is_swapped, foot), best.up)
+        if other.count < max(0.8 * best.count, _LEAST_FOR_FOOT) or best.misfit <= 2 * other.misfit:
+            return []
+        return [
+            f"x and y of {self.file.path.name} are read in units of one {found.name} and miss the "
+            f"ground by {best.misfit:.2f} m, but by {other.misfit:.2f} m in units of one "
+            f"{foot.name}; they or the tiles may be in the wrong foot: see --checkpoint-units"
+        ]
 
     def _best(self, swapped: bool, unit: Unit | None) -> Reading:
         own = own_unit(self.units)

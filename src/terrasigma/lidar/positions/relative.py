@@ -24,6 +24,9 @@ _SMOOTHEST = 0.25
 _SMOOTH, _LEAST_SCATTER = 2.0, 0.01
 # Further than both of these from a pair's median, something has moved between the flights.
 _MOVED_DEVIATIONS, _LEAST_MOVED = 5, 0.15
+# But a vehicle is higher than this, and lower steps over more than this share are the strips' own.
+_LOWEST_VEHICLE, _MOST_MOVED = 1, 0.02
+_NOTED_SHARE = 0.05
 # Errors are taken to be independent only between squares of this size.
 _APART_METRES = 16
 # An offset that open surfaces leave more doubtful than this may use the ground under vegetation.
@@ -46,12 +49,19 @@ class Relative:
 
     @property
     def notes(self) -> list[str]:
-        return [
+        apart = [
             f"strips {pair.first} and {pair.second} differ by {pair.rmsdz:.1f} m; if one holds "
             "invented points, give a --scheme that lists their class as synthetic"
             for pair in self.pairs
             if pair.rmsdz > _IMPLAUSIBLE_METRES
-        ][:1]
+        ]
+        moved = [
+            f"on {pair.moved_share:.0%} of their smooth overlap, strips {pair.first} and "
+            f"{pair.second} differ so much that it is left out of RMSDz as things that moved"
+            for pair in sorted(self.pairs, key=lambda pair: -pair.moved_share)
+            if pair.moved_share > _NOTED_SHARE
+        ]
+        return apart[:1] + moved[:1]
 
 
 def compare_strips(tallies: Sequence[Tally]) -> Relative:
@@ -76,8 +86,11 @@ def compare_strips(tallies: Sequence[Tally]) -> Relative:
         error = np.nan_to_num(found[0].offset_z_error, nan=np.inf) if found else np.inf
         other = _pair(anywhere.smooth(key), *names) if error > _GOOD_ERROR else None
         if other and (not found or other[0].offset_z_error < error):
-            rmsdz = found[0].rmsdz if found else math.nan
-            pairs[key] = replace(other[0], rmsdz=rmsdz, is_vegetated=not other[1]["is_open"].all())
+            rmsdz, share = (found[0].rmsdz, found[0].moved_share) if found else (math.nan, 0.0)
+            is_vegetated = not other[1]["is_open"].all()
+            pairs[key] = replace(
+                other[0], rmsdz=rmsdz, moved_share=share, is_vegetated=is_vegetated
+            )
 
     offsets, of_strip = _offsets(pairs), defaultdict(list)
     for key, own in used.items():
@@ -176,14 +189,17 @@ def _pair(smooth: NDArray, first: str, second: str) -> tuple[StripPair, NDArray]
     # Moving a slope sideways raises or lowers it, which is no part of the vertical offset.
     east, north = np.nan_to_num(shift)
     dz = level["dz"] + level["east"] * east + level["north"] * north
-    level, dz = level[kept := _unmoved(dz)], dz[kept]
+    kept, shares = _unmoved(dz), level["area"] / level["area"].sum(dtype=float)
+    is_step = ~kept & (np.abs(dz - np.median(dz)) < _LOWEST_VEHICLE)
+    counts = kept | is_step if shares[is_step].sum() > _MOST_MOVED else kept
+    compared, level, dz = level[counts], level[kept], dz[kept]
     weights = level["area"].astype(float)
     offset = float(np.average(dz, weights=weights))
     [error] = _standard_errors(level, (weights * (dz - offset))[:, None] / weights.sum())
     is_steep = bool(_slopes(level).max() > GENTLE)
-    rmsdz = _rmsdz([level])
-    pair = StripPair(first, second, len(level), offset, error, *shift, shift_error, rmsdz, is_steep)
-    return pair, level
+    offsets = offset, error, *shift, shift_error
+    rmsdz, moved = _rmsdz([compared]), float(shares[~counts].sum())
+    return StripPair(first, second, len(compared), *offsets, rmsdz, moved, is_steep), compared
 
 
 def _shift(patches: NDArray) -> tuple[tuple[float, float], float]:
