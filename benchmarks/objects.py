@@ -64,6 +64,8 @@ TEST = {
     "test/us-hi-forest.laz": "asprs",
     "test/nl-ahn4-corridor-07cz2-14.laz": "ahn",
 }
+UNLABELLED = {"test/cr-pacific-coast-583.laz": [11]}
+"""That survey keeps its flight overlap, unclassified, under the code for roads. It is left out."""
 SIZE, EDGE = 110, 10
 CODES = np.arange(N_CODES)
 
@@ -184,7 +186,10 @@ def surveys(data: Path, real: dict, seeds: range) -> Iterator[tuple[str, list, s
         yield "simulated", chunks_of(simulate_survey(k, size=size, **options)), "asprs"
     for pattern, scheme in real.items():
         tiles = map(open_tile, sorted(data.glob(pattern)))
-        yield pattern, [chunk for tile in tiles for chunk in from_tile(tile)], scheme
+        chunks = [chunk for tile in tiles for chunk in from_tile(tile)]
+        for chunk in chunks:
+            chunk.usable[np.isin(chunk.codes, UNLABELLED.get(pattern, []))] = False
+        yield pattern, chunks, scheme
 
 
 def gather(data: Path, real: dict, first_seed: int, model) -> dict:
