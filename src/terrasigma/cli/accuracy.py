@@ -124,14 +124,14 @@ def _describe(result: AccuracyResult) -> Iterator[str]:
                 f"{pair.second} from {pair.first}{words.surfaces(pair)}",
                 f"{pair.patches:,}",
                 words.bare(pair.rmsdz),
-                *(
-                    words.bare(offset, "+")
-                    for offset in (pair.offset_z, pair.offset_x, pair.offset_y)
-                ),
+                words.bare(pair.offset_z, "+"),
+                words.bare(pair.offset_z_error),
+                words.bare(pair.offset_x, "+"),
+                words.bare(pair.offset_y, "+"),
             ]
             for pair in pairs[:_LISTED]
         ]
-        yield from table([["cm", "Patches", "RMSDz", "Up", "East", "North"], *rows])
+        yield from table([["cm", "Patches", "RMSDz", "Up", "Std error", "East", "North"], *rows])
         if len(pairs) > _LISTED:
             yield f"and {len(pairs) - _LISTED:,} more that agree better"
         yield ""
