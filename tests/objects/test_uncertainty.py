@@ -82,6 +82,13 @@ def test_classes_that_classify_wrote_are_no_second_opinion(run, village_file, tm
     assert houses["reclassify"].all()
 
 
+def test_bare_ground_is_not_shown_to_the_model(run, save, village):
+    xyz, codes = village
+    model = stubborn(1)
+    model.learner.predictor = lambda *_: pytest.fail("the model was asked")
+    assert run(save(xyz[codes == 2], 2), model=model).result.objects == 0
+
+
 def test_a_kind_that_the_model_lacks_is_not_assessed(run, village_file):
     model = load_model()
     classes = [replace(c, name="clutter") if c.name == "wire" else c for c in model.classes]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from terrasigma.lidar.instances.methods import METHODS
 from terrasigma.lidar.instances.plans import Sheet
 from terrasigma.lidar.instances.slender import Slender
 from terrasigma.lidar.labelling import classify_blocks
+from terrasigma.lidar.learner import Predictor
 from terrasigma.lidar.model import Model
 from terrasigma.lidar.sources import Measured
 from terrasigma.progress import Progress, silent
@@ -96,27 +97,28 @@ class Finder(ExitStack):
             self._opinions.write(piece.runs, np.zeros((len(kinds), N_OPINIONS), np.uint16))
 
     def _look(self, model: Model, legend: Legend, block: Block, workers: Workers) -> None:
-        predict = model.learner.predictor(block, workers)
+        predictor = cache(partial(model.learner.predictor, block, workers))
         corner = np.rint(block.corner * TICKS_PER_METRE).astype(np.int64)
         tables = kinds_of(model.class_names, dict(model.part_of)), legend.chosen, legend.possible
         # Delivered ground is in no object whatever the model thinks, so it is not asked.
         is_ground, columns = (legend.chosen == GROUND).all(axis=1), (self._kinds, self._opinions)
 
-        def judge(cloud: Cloud, codes: NDArray, kinds: NDArray, opinions: NDArray) -> None:
+        def judge(predict: Predictor, cloud: Cloud, codes: NDArray, *out: NDArray) -> None:
             scores = predict(cloud)
             split = partial(decompose_logits, calibration=model.calibration, novelty=scores.novelty)
             found = split(scores.logits)
             members = [split(own[None]) for own in scores.logits] if scores.logits[1:].size else []
             chances = np.array([own.probabilities.T for own in members or [found]], np.float32)
             said = found.label, chances, found.aleatoric, found.epistemic
-            opine(cloud, corner, codes, *said, *tables, kinds, opinions)
+            opine(cloud, corner, codes, *said, *tables, *out)
 
         for piece in block.pieces():
             codes = self.codes.read(piece.runs)
             asked = np.flatnonzero(~is_ground.take(codes.astype(np.uint8)))
             out = [column.blank(len(asked)) for column in columns]
             if len(asked):
-                workers.over_batches(judge, _BATCH, piece.cloud.take(asked, 0), codes[asked], *out)
+                rows = piece.cloud.take(asked, 0), codes[asked], *out
+                workers.over_batches(partial(judge, predictor()), _BATCH, *rows)
             for column, values, rest in zip(columns, out, ([GROUND, NONE], [0]), strict=True):
                 column.write(piece.runs, _spread(values, asked, len(codes), rest))
 
