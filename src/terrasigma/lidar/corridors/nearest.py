@@ -27,6 +27,8 @@ _STEP, _LOWEST = 0.02, -10.0
 _NORMAL = np.array([NormalDist().inv_cdf((k + 0.5) / 24) for k in range(24)])
 _NORMAL /= _NORMAL.std()
 _MOST_CASES, _NEGLIGIBLE = 32, 0.004
+# In standard errors, fitted on simulated lines: no real surface thickens by an exact power.
+_ROUGHNESS = 0.35
 _THIN, _THIN_POINTS = 12.0, 12
 
 
@@ -88,7 +90,7 @@ def least(
             reach = min(reach, (own[len(own) // 2] - own[0]) / noise[first])
         posterior = _posterior(excess[excess <= reach], reach, _PROFILES)
         tried = own[0] + noise[first] * _TRIED[posterior > 1e-4]
-        spread = np.hypot(shared_error[first], noise[first] / 17) * _NORMAL
+        spread = np.hypot(shared_error[first], noise[first] * _ROUGHNESS) * _NORMAL
         values.append((tried[:, None] + spread).ravel())
         weights.append(posterior[posterior > 1e-4].repeat(len(spread)))
         weights[-1] *= remaining * chance / weights[-1].sum()

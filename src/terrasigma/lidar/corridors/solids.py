@@ -42,7 +42,9 @@ def solids(around: Surroundings, rows: Rows) -> Iterator[Rows]:
 
 def intruders(around: Surroundings, is_loose: NDArray[np.bool_]) -> tuple[Rows, list[Flaw]]:
     """Points labelled wire or tower, on no conductor or support, that belong to something else."""
-    strays = np.flatnonzero(((around.kinds == WIRE) | (around.kinds == TOWER)) & is_loose)
+    # A sure tower that holds no wire is an obstacle in its own right.
+    is_line = (around.kinds == WIRE) | ((around.kinds == TOWER) & (around.doubts > 0))
+    strays = np.flatnonzero(is_line & is_loose)
     clumps = [*solids(around, strays)]
     flaws = []
     for own in clumps:
