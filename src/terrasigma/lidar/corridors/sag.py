@@ -47,9 +47,11 @@ def _between_clamps(curve: Catenary, bundle: Bundle) -> tuple[Catenary, Floats]:
     longest = min(_LONGEST_INSULATOR_METRES, _INSULATOR_SHARE * curve.length)
     for k, (held, short) in enumerate(zip(bundle.attachments, bundle.shortfalls, strict=True)):
         errors[k] = held.error if held else 0
-        if held and 1 + 4 * spacing < short < longest:
-            ends[k] += (short - spacing) * (-1 if k else 1)
-            errors[k] = hypot(spacing, _CLAMP_METRES)
+        if held and _CLAMP_METRES < short < longest:
+            # Unless it stops well short, its last metres may only have had no returns.
+            is_sure = short > 1 + 4 * spacing
+            ends[k] += (short - spacing if is_sure else short / 2) * (-1 if k else 1)
+            errors[k] = hypot(spacing if is_sure else short / 2, _CLAMP_METRES)
     return replace(curve, start=ends[0], end=ends[1]), errors
 
 
