@@ -1,4 +1,4 @@
 """Networks: their wiring, compiled inference, and the one training loop.
 
-Only `training` and `torch_ops` import PyTorch.
+What `classify` needs (`voxel_unet`, `compiled_ops` and `prototypes`) does not import PyTorch.
 """

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from terrasigma.compiled.workers import ahead, available_cores
 from terrasigma.errors import TerrasigmaError
+from terrasigma.nets.checkpoints import Checkpoint
 from terrasigma.progress import Progress, silent
 
 
@@ -36,33 +37,42 @@ def fit[Batch](
     loss_of: Callable[[Batch], Tensor],
     schedule: Schedule,
     progress: Progress = silent,
+    checkpoint: Checkpoint | None = None,
 ) -> None:
     """Minimise `loss_of(draw(random))`.
 
     A step's batches are drawn and differentiated on separate threads, which keeps cores busier
-    than splitting small matrices does. Each batch has its own seed, so runs repeat exactly.
+    than splitting small matrices does. Each batch has its own seed, so runs repeat exactly,
+    also when they go on from a `checkpoint`.
     """
     optimisers = _optimisers(parameters, schedule.weight_decay)
     per_step = schedule.batches_per_step
-    seeds = ([schedule.seed, k] for k in range(schedule.steps * per_step))
+    first = checkpoint.restore(optimisers) if checkpoint else 0
+    seeds = ([schedule.seed, k] for k in range(first * per_step, schedule.steps * per_step))
     threads = min(available_cores(), per_step)
-    batches = ahead(lambda seed: draw(np.random.default_rng(seed)), seeds, threads)
+    randoms = map(np.random.default_rng, seeds)
+    batches = ahead(draw, randoms, threads) if per_step > 1 else map(draw, randoms)
 
     def differentiate(batch: Batch) -> tuple[float, Sequence[Tensor]]:
         loss = loss_of(batch) / per_step
         return loss.item(), torch.autograd.grad(loss, parameters)
 
-    with _single_threaded_torch(), ThreadPoolExecutor(threads) as pool:
-        for step in range(schedule.steps):
-            parts, gradients = zip(*pool.map(differentiate, islice(batches, per_step)), strict=True)
+    with _torch_threads(1 if per_step > 1 else None), ThreadPoolExecutor(threads) as pool:
+        each = pool.map if per_step > 1 else map
+        for step in range(first, schedule.steps):
+            parts, gradients = zip(*each(differentiate, islice(batches, per_step)), strict=True)
             if not np.isfinite(sum(parts)):
                 raise TerrasigmaError(f"training diverged at step {step}; try another seed")
             for parameter, *shares in zip(parameters, *gradients, strict=True):
-                parameter.grad = torch.stack(shares).sum(0)
+                parameter.grad = (
+                    torch.stack(shares).sum(0) if shares[1:] else shares[0]
+                ).contiguous()
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = schedule.rate(step)
                 optimiser.step()
+            if checkpoint:
+                checkpoint.keep(step + 1, optimisers, is_last=step + 1 == schedule.steps)
             progress("Training", step + 1, schedule.steps)
 
 
@@ -80,9 +90,9 @@ def _optimisers(parameters: Sequence[Tensor], decay: float) -> list[torch.optim.
 
 
 @contextmanager
-def _single_threaded_torch() -> Iterator[None]:
+def _torch_threads(count: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count or before)
     try:
         yield
     finally:
