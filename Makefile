@@ -26,6 +26,12 @@ benchmark: .venv/dev
 	$(BIN)/python benchmarks/deliveries.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
 	$(BIN)/python benchmarks/audit.py $(DATA) --skip-peer
+	$(BIN)/python benchmarks/studies.py $(DATA)
+	$(BIN)/python benchmarks/corridor.py $(DATA)
+	$(BIN)/python benchmarks/objects.py $(DATA)
+	$(BIN)/python benchmarks/positions.py $(DATA)
+	$(BIN)/python benchmarks/spectral.py $(DATA)/../spectral
+	$(BIN)/python benchmarks/spectral_speed.py $(DATA)/../spectral
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

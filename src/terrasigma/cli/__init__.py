@@ -21,6 +21,7 @@ from terrasigma.cli import (
     evaluate,
     objects,
     review,
+    spectral,
     train,
 )
 from terrasigma.cli.console import fail
@@ -46,6 +47,7 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+app.add_typer(spectral.app, name="spectral")
 
 
 def _show_version(wanted: bool) -> None:
@@ -81,4 +83,6 @@ def main() -> None:
     except (terrasigma.TerrasigmaError, OSError) as error:
         fail(str(error))
     finally:
-        gc.freeze()
+        # Triton, which PyTorch may load, prints a list of leaks unless it is collected.
+        if "triton" not in sys.modules:
+            gc.freeze()

@@ -1,0 +1,154 @@
+"""Classes for some of a raster's pixels, from another raster or from shapes."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from rasterio.io import DatasetReader
+from rasterio.vrt import WarpedVRT
+from rasterio.warp import transform_geom
+
+from terrasigma.errors import InputError
+from terrasigma.io.rasters import is_placed, open_raster, reading
+
+MOST_PIXELS, MOST_CLASSES = 250_000_000, 255
+LARGEST_CODE = 1 << 24
+"""Outputs hold codes as float32."""
+_SHAPES = (".gpkg", ".shp", ".geojson", ".json")
+_USUAL_FIELDS = ("class", "code", "class_id", "classid", "classvalue", "label", "class_name")
+_ANY_CRS = "EPSG:3857"
+
+
+@dataclass(frozen=True, eq=False)
+class PixelLabels:
+    codes: NDArray[np.int32]
+    """0 where there is none."""
+    names: dict[int, str]
+    """By rising code, for each that occurs. A class with no name has its code's digits."""
+    files: list[Path]
+
+
+def read_labels(
+    path: str | Path,
+    like: DatasetReader,
+    field: str | None = None,
+    known: dict[int, str] | None = None,
+) -> PixelLabels:
+    """`known` names some codes, and gives their codes to shapes that have only names."""
+    path, known = Path(path), known or {}
+    if like.height * like.width > MOST_PIXELS:
+        raise InputError(f"{like.name} has over {MOST_PIXELS:,} pixels; crop it to its labels")
+    if path.suffix.lower() in _SHAPES:
+        (codes, known), files = _from_shapes(path, like, field, known), [path]
+    else:
+        with open_raster(path) as raster, reading(raster):
+            codes, files = _from_raster(raster, like), [*map(Path, raster.files)]
+            listed = raster.tags(ns="ENVI").get("class_names", "").strip("{}").split(",")
+            known = {code: name.strip() for code, name in enumerate(listed)} | known
+    used = np.unique(codes[codes > 0]).tolist()
+    if not used:
+        raise InputError(f"{path} labels no pixel of {Path(like.name).name}; 0 means unlabelled")
+    if len(used) > MOST_CLASSES:
+        raise InputError(f"{path} has {len(used):,} classes, and the limit is {MOST_CLASSES}")
+    return PixelLabels(codes, {code: known.get(code) or str(code) for code in used}, files)
+
+
+def _as_codes(values: NDArray, source: object) -> NDArray[np.int32]:
+    values = np.where(values > 0, values, 0)
+    if values.max(initial=0) > LARGEST_CODE or (values % 1).any():
+        raise InputError(f"{source} must hold whole class codes, up to {LARGEST_CODE:,}")
+    return values.astype(np.int32)
+
+
+def _from_raster(raster: DatasetReader, like: DatasetReader) -> NDArray[np.int32]:
+    if raster.count != 1:
+        raise InputError(f"{raster.name} has {raster.count} bands; labels are one band of codes")
+    is_same_crs = not (raster.crs and like.crs) or raster.crs == like.crs
+    is_same_grid = is_same_crs and (~like.transform @ raster.transform).almost_equals(
+        like.transform.identity(), 1e-4
+    )
+    if is_placed(raster) and is_placed(like) and not (is_same_grid and raster.shape == like.shape):
+        source, target = (_ANY_CRS, _ANY_CRS) if is_same_crs else (raster.crs, like.crs)
+        grid = {"transform": like.transform, "width": like.width, "height": like.height}
+        with WarpedVRT(raster, source, target, nodata=raster.nodata or 0, **grid) as moved:
+            return _as_codes(moved.read(1, masked=True).filled(0), raster.name)
+    if raster.shape != like.shape:
+        raise InputError(
+            f"{raster.name} is {raster.width} × {raster.height} pixels and {Path(like.name).name} "
+            f"is {like.width} × {like.height}; without georeferencing they must be the same size"
+        )
+    return _as_codes(raster.read(1, masked=True).filled(0), raster.name)
+
+
+def _from_shapes(
+    path: Path, like: DatasetReader, field: str | None, known: dict[int, str]
+) -> tuple[NDArray[np.int32], dict[int, str]]:
+    import pyogrio.raw
+    import shapely
+
+    if not path.is_file():
+        raise InputError(f"{path} does not exist")
+    try:
+        layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
+        if len(layers) != 1:
+            raise InputError(f"{path} has {len(layers)} layers of shapes; give a file with one")
+        with warnings.catch_warnings(action="ignore"):
+            about, _, shapes, columns = pyogrio.raw.read(path.absolute(), layers[0], force_2d=True)
+        shapes = shapely.from_wkb(shapes)
+    except (RuntimeError, shapely.errors.ShapelyError) as error:
+        raise InputError(
+            f"{path} is not a GeoPackage, Shapefile or GeoJSON that can be read"
+        ) from error
+    codes, known = _coded(columns[_chosen([*about["fields"]], field, path)], known, path)
+    is_kept = (codes > 0) & ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
+    if not is_kept.any():
+        return np.zeros(like.shape, np.int32), known
+    order = np.flatnonzero(is_kept)[codes[is_kept].argsort()]
+    shapes = [shape.__geo_interface__ for shape in shapes[order]]
+    if about["crs"] and like.crs:
+        shapes = _moved(shapes, about["crs"], like, path)
+    pairs = [*zip(shapes, codes[order].tolist(), strict=True)]
+    highest, lowest = (
+        rasterize(own, like.shape, transform=like.transform, dtype="int32")
+        for own in (pairs, pairs[::-1])
+    )
+    # Where classes overlap, neither is known.
+    return highest * (highest == lowest), known
+
+
+def _moved(shapes: list[dict], crs: str, like: DatasetReader, path: Path) -> list[dict]:
+    from rasterio._err import CPLE_BaseError
+
+    try:
+        return transform_geom(crs, like.crs, shapes)
+    except CPLE_BaseError as error:
+        raise InputError(
+            f"the shapes in {path} do not fit its CRS, {crs[:40]}; set that"
+        ) from error
+
+
+def _chosen(fields: list[str], wanted: str | None, path: Path) -> int:
+    lower = [name.lower() for name in fields]
+    tried = [wanted.lower()] if wanted else [*_USUAL_FIELDS, *lower[: len(lower) == 1]]
+    if (name := next((name for name in tried if name in lower), None)) is None:
+        raise InputError(
+            f"say which field of {path} has the class, with --field: {', '.join(fields)}"
+        )
+    return lower.index(name)
+
+
+def _coded(column: NDArray, known: dict[int, str], path: Path) -> tuple[NDArray, dict[int, str]]:
+    if column.dtype.kind in "iuf":
+        return _as_codes(column, path), known
+    texts = [" ".join(str(value or "").split()) for value in column]
+    if all(text.isdecimal() or not text for text in texts):
+        return _as_codes(np.array([float(text or 0) for text in texts]), path), known
+    known, codes = dict(known), {name.casefold(): code for code, name in known.items()} | {"": 0}
+    for text in sorted(texts, key=str.casefold):
+        if text.casefold() not in codes:
+            known[code := max(codes.values()) + 1] = text
+            codes[text.casefold()] = code
+    return np.array([codes[text.casefold()] for text in texts], np.int32), known
