@@ -18,10 +18,11 @@ DISTILLED = "deep, distilled"
 SIZES = {"deep": (1, 2, 3), "spatial-dropout": (2, 4, 20)}
 
 
-def job(folder: Path, network: str, name: str, seed: int, device: str) -> dict:
+def job(folder: Path, network: str, name: str, seed: int, device: str, steps: int) -> dict:
     site, start = Site.read(folder), time.perf_counter()
     design = Design(network, Method(name.split(",")[0]), name == DISTILLED)
-    model, held = teach(teacher(site.scene, seed, device, network), design)
+    trainer = teacher(site.scene, seed, device, network)
+    model, held = teach(replace(trainer, steps=steps or trainer.steps), design)
     figures = {"held-out OA": held.accuracy, "training s": time.perf_counter() - start}
     truth, whole = site.truth(), model.predictor.network
     figures = scores(site.segment(model)[0], truth) | site.weather(model, seed) | figures
@@ -38,12 +39,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"the folder that holds {PINES}/")
     parser.add_argument("--networks", nargs="+", default=[*NETWORKS], choices=[*NETWORKS])
+    names = [DISTILLED, *USUAL_MEMBERS]
+    parser.add_argument("--methods", nargs="+", default=names, choices=names)
+    parser.add_argument("--steps", type=int, default=0, help="0 takes each network's usual number")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    names, seeds = [DISTILLED, *USUAL_MEMBERS], range(options.seeds)
-    jobs = product([options.data / PINES], options.networks, names, seeds, [options.device])
+    names, seeds = options.methods, range(options.seeds)
+    jobs = product(
+        [options.data / PINES], options.networks, names, seeds, [options.device], [options.steps]
+    )
     run_all(job, jobs, options.jobs)
 
 
