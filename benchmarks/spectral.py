@@ -2,12 +2,11 @@
 
 import argparse
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 from spectral_scenes import CLOUD_SHARE, JASPER, PINES, SHADOW_DEPTH, Site, run_all, scores, teacher
 
@@ -29,7 +28,7 @@ def usual(site: Site, seed: int, seeds: int) -> dict:
     if site.folder.name == PINES:
         rows["buffered"] = scores(found, site.truth("test_buffered"))
     else:
-        rows["mixed pixels"] = mixed(site, found, truth)
+        rows |= mixed(site, found, truth)
     # Each seed takes its share of the classes. Only the predictor is trained anew.
     outlook, labels, aurocs = trainer.outlook(), site.scene.labels, []
     for left in range(seed, len(site.scene.names), seeds):
@@ -53,17 +52,17 @@ def mask(site: Site, model, novelty: np.ndarray, seed: int) -> dict[str, float]:
     }
 
 
-def mixed(site: Site, found, truth: np.ndarray) -> dict[str, float]:
+def mixed(site: Site, found, truth: np.ndarray) -> dict[str, dict]:
+    """By the share of a pixel's chief material."""
     with rasterio.open(site.folder / "abundance.tif") as raster:
-        purity = raster.read().max(axis=0)[truth >= 0]
-    is_wrong, figures = (found.label[0] != truth)[truth >= 0], {}
-    for name in ("aleatoric", "epistemic"):
-        values = getattr(found, name)[0][truth >= 0]
-        figures[f"{name} AUROC"] = roc_auc_score(purity < 0.8, values)
-        figures[f"{name} rho"] = spearmanr(1 - purity, values).statistic
-    return figures | {
-        "mixed": np.mean(purity < 0.8),
-        "errors in mixed": np.mean(purity[is_wrong] < 0.8),
+        purity = raster.read().max(axis=0)
+    values = {name: getattr(found, name)[0] for name in ("confidence", "aleatoric", "epistemic")}
+    values["right"] = found.label[0] == truth
+    return {
+        f"purity {low} to {high}": {"pixels": own.sum()}
+        | {k: v[own].mean() for k, v in values.items()}
+        for low, high in pairwise([0, 0.5, 0.6, 0.8, 1])
+        for own in [(truth >= 0) & (purity > low) & (purity <= high)]
     }
 
 

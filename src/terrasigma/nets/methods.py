@@ -154,7 +154,7 @@ def sample(network: nn.Module, inputs: ArrayLike) -> Tensor:
 def logits_of(network: nn.Module, samples: Tensor) -> np.ndarray:
     """What `fit_calibration` takes: (members, batch, ..., classes)."""
     classes = samples[:, :, :-1] if isinstance(network, Student) else samples
-    return classes.clamp(min=math.exp(-20)).log().movedim(2, -1).cpu().numpy()
+    return classes.clamp(min=math.exp(-40)).log().movedim(2, -1).cpu().numpy()
 
 
 def uncertainty_of(

@@ -53,7 +53,7 @@ class Design:
             part.contiguous(memory_format=torch.channels_last) for part in inputs.split(rows, 2)
         )
         found = torch.cat([sample(network, part) for part in parts], 3)[..., :height, :width]
-        return found if self.sees_context else sight.settled(found)
+        return sight.settled(found) if sight.is_smooth and not self.sees_context else found
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Predictor:
         return self.design.samples(self.network, sight)
 
     def distances(self, sight: Sight) -> Tensor:
-        return sight.settled(self.prototypes.distances(self.view.weighted(sight.inputs)))
+        return sight.settled(self.prototypes.distances(sight.signatures))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,8 @@ from terrasigma.spectral.views import Floats
 
 MOST_PIXELS = 1 << 18
 _MARGIN, _GUTTER, _SIDES, _DENSE = 32, 2, (64, 32, 16), 100
-_LEAST_BLOCK, _N_BLOCKS = 12, 12
+# Larger blocks take whole fields away, and the model is then calibrated to be too unsure.
+_LEAST_BLOCK, _N_BLOCKS = 6, 24
 # A band that is missing from more of the pixels than this costs more than it gives.
 _LOST_SHARE = 0.02
 

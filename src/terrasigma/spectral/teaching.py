@@ -75,7 +75,7 @@ class Teacher:
         if outlook.view.is_smooth:
             taught = _spread(self._scouted(outlook, labels, f"{name}-scout"), labels, sight)
         network = self._network(design, outlook, taught, self.steps, name)
-        pixels = outlook.view.weighted(sight.inputs).cpu().numpy()
+        pixels = sight.signatures.cpu().numpy()
         return Predictor(design, outlook.view, network, Prototypes.fit(pixels, labels))
 
     def _scouted(self, outlook: Outlook, labels: Labels, name: str) -> Tensor:

@@ -1,6 +1,7 @@
 """What a network is shown of a cube: a few components of each spectrum, perhaps smoothed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -25,15 +26,19 @@ class Sight:
 
     inputs: Tensor
     """By component, row and column."""
+    signatures: Tensor
+    """What novelty is measured on. Always smoothed, since shadow and haze cover whole regions."""
     is_valid: Tensor
     contrasts: list[Tensor]
-    """1 is usual. Empty if the view is not smooth."""
+    """1 is usual."""
+    is_smooth: bool
 
     def settled(self, values: Tensor) -> Tensor:
-        """What a network gave for single pixels, smoothed if the view is."""
-        return (
-            Smoother(self.contrasts, self.is_valid, _AFTER)(values, 2) if self.contrasts else values
-        )
+        return self._smoother(values, 2)
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        return Smoother(self.contrasts, self.is_valid, _AFTER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +84,11 @@ class View:
         return torch.where(torch.from_numpy(is_valid), found.clamp(-_FURTHEST, _FURTHEST), 0)
 
     def see(self, components: Tensor, is_valid: Tensor) -> Sight:
-        if not self.is_smooth:
-            return Sight(components, is_valid, [])
-        edges = contrasts(self.weighted(components))
-        return Sight(Smoother(edges, is_valid, _BEFORE)(components), is_valid, edges)
-
-    def weighted(self, components: Tensor) -> Tensor:
-        return components * torch.from_numpy(self.signal).to(components)[:, None, None]
+        signal = torch.from_numpy(self.signal).to(components)[:, None, None]
+        edges = contrasts(components * signal)
+        smoothed = Smoother(edges, is_valid, _BEFORE)(components)
+        inputs = smoothed if self.is_smooth else components
+        return Sight(inputs, smoothed * signal, is_valid, edges, self.is_smooth)
 
 
 def _single(values: NDArray) -> Floats:
