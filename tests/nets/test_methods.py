@@ -123,3 +123,23 @@ def test_the_manuals_example_runs():
     page = (Path(__file__).parents[2] / "docs" / "nets.md").read_text(encoding="utf-8")
     exec(page.split("```")[1].removeprefix("python"), names := {})
     assert np.mean(names["found"].label == names["classes"]) > 0.95
+
+
+class Reader(nn.Module):
+    """With indices for inputs, attention, and a head that is never used."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.head, self.spare = nn.Embedding(5, 8), nn.Linear(8, 2), nn.Linear(8, 1)
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, 0, nn.GELU(), batch_first=True)
+
+    def forward(self, words):
+        return self.head(self.layer(self.words(words)).mean(1))
+
+
+@pytest.mark.parametrize("name", ["dropout", "batch"])
+def test_a_transformer_gets_members_that_differ(tmp_path, name):
+    words = np.random.default_rng(0).integers(5, size=(20, 3))
+    own = trainer(2, checkpoints=str(tmp_path))
+    network = own.ensemble(Reader, lambda *_: (words, words[:, 0] > 2), Method(name))
+    assert predict(network, words).epistemic.mean() > 1e-5

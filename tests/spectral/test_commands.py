@@ -88,6 +88,8 @@ def test_one_pixel_a_class_trains_but_is_not_calibrated(folder, tmp_path):
     [
         ({"method": "bagging"}, "choose from plain, deep"),
         ({"network": "vit"}, "choose from pixel, unet-m"),
+        ({"names": {0: "a"}}, "codes from 1"),
+        ({"seed": 1 << 64}, "--seed from 0"),
         ({"members": 1}, "from 2 to 64"),
         ({"bad_bands": [13]}, "from 1 to 12"),
         ({"bad_bands": range(1, 13)}, "every band"),

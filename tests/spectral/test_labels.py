@@ -6,7 +6,7 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
-from cubes import PLACE, fields, write
+from cubes import PLACE, fields, write, write_envi
 from rasterio.transform import Affine
 
 from terrasigma import InputError
@@ -107,3 +107,27 @@ def test_folds_keep_blocks_whole_and_share_out_a_rare_class(seed):
     assert all(len(set(row[row >= 0])) == 1 for row in folds)
     assert sorted(folds[labels == 2]) == [0, 1, 2, 3]
     assert np.array_equal(folds < 0, labels < 0)
+
+
+@pytest.mark.parametrize(("fill", "dead"), [(0, np.nan), (-9999, 0)])
+def test_undeclared_fill_is_not_trained_on_though_a_band_is_dead(tmp_path, fill, dead):
+    spectra = np.float32(SEEN)
+    spectra[..., :10], spectra[3] = fill, dead
+    with open_cube(write(tmp_path / "a.tif", spectra)) as cube:
+        given = read_labels(write(tmp_path / "b.tif", np.uint16(TRUTH)), cube.raster)
+        scene = scenes.read_scene(cube, given, [])
+    assert ((scene.labels >= 0).sum(), len(scene.spectra)) == (48 * 38, 11)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_classification_is_matched_by_its_names(like, tmp_path):
+    codes, names = TRUTH[None] % 4, ["Unclassified", "water", "Corn", "wheat"]
+    path = write_envi(tmp_path / "a.img", codes, class_names=names, header_offset=0.0)
+    assert read_labels(path, like).names == {2: "Corn", 3: "wheat"}
+    found = read_labels(path, like, known={2: "wheat", 3: "corn"})
+    assert np.array_equal(found.codes, np.choose(codes[0], [0, 0, 3, 2]))
+
+
+def test_numbers_as_text_are_codes(like, tmp_path):
+    boxes = [({"class": text}, (k, k + 1), (0, 1)) for k, text in enumerate(["2", "-1", "7.0"])]
+    assert read_labels(shapes(tmp_path / "a.json", *boxes), like).codes[:3, 0].tolist() == [2, 0, 7]

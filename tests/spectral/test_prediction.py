@@ -6,6 +6,7 @@ import rasterio
 import torch
 from cubes import NANOMETRES, PLACE, SPECTRA, fields, read, write, write_envi
 from rasterio.control import GroundControlPoint
+from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 from sklearn.metrics import roc_auc_score
 
@@ -83,6 +84,19 @@ def test_no_data_is_nan_and_spoils_nothing_else(
     assert np.isnan(found[..., :10]).all()
     cropped = predicted(write(tmp_path / "b.tif", SEEN[..., 10:]))
     assert found[..., 10:] == pytest.approx(cropped, abs=1e-3)
+
+
+def test_an_alpha_band_is_a_mask(predicted, tmp_path):
+    alpha = np.uint16(np.indices((1, 48, 48))[2] >= 10)
+    cube = write(tmp_path / "a.tif", np.concatenate([SEEN, alpha]), NANOMETRES)
+    with rasterio.open(cube, "r+") as raster:
+        raster.colorinterp = [*raster.colorinterp[:12], ColorInterp.alpha]
+    assert np.array_equal(np.isfinite(predicted(cube)[0]), alpha[0])
+
+
+def test_a_dark_river_is_not_taken_for_other_units(predicted, tmp_path):
+    is_river = np.abs(np.subtract(*np.indices((48, 48)))) < 9
+    assert np.isfinite(predicted(write(tmp_path / "a.tif", SEEN / (1 + 99 * is_river)))).all()
 
 
 def test_a_cube_with_no_data_at_all(trained, tmp_path):

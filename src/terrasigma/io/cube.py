@@ -32,10 +32,10 @@ class Cube:
                 f"{self.name} is past the limit of {MOST_BANDS:,} bands and {MOST_PIXELS:,} pixels"
             )
         header = {key.lower(): value for key, value in raster.tags(ns="ENVI").items()}
-        self.wavelengths = _wavelengths(raster)
+        self._is_alpha = np.array([kind == ColorInterp.alpha for kind in raster.colorinterp])
+        self.wavelengths = _wavelengths(raster, self._is_alpha)
         """In nanometres, if every band has one."""
-        self.is_good = np.array([kind != ColorInterp.alpha for kind in raster.colorinterp])
-        self.is_good &= self._listed(header, "bbl", raster.count) != 0
+        self.is_good = ~self._is_alpha & (self._listed(header, "bbl", raster.count) != 0)
         if not self.is_good.any():
             raise InputError(f"{self.name} lists every band as bad")
         self._nodata = raster.nodata if nodata is None else nodata
@@ -50,6 +50,7 @@ class Cube:
             # GDAL's quick paths need every band.
             stored = self.raster.read(window=window)
             is_masked = self._has_mask and self.raster.read_masks(1, window=window) == 0
+        is_masked |= (stored[self._is_alpha] == 0).any(axis=0)
         stored = stored if np.array_equal(bands, range(len(stored))) else stored[bands]
         is_float = stored.dtype.kind == "f"
         is_missing = ~(np.abs(stored) < _LARGEST) if is_float else np.zeros(stored.shape, bool)
@@ -77,17 +78,18 @@ def open_cube(path: str | Path, nodata: float | None = None) -> Iterator[Cube]:
         yield Cube(raster, nodata)
 
 
-def _wavelengths(raster: DatasetReader) -> NDArray[np.float64] | None:
-    found = []
+def _wavelengths(raster: DatasetReader, is_alpha: NDArray) -> NDArray[np.float64] | None:
+    found = np.zeros(raster.count)
     for band, description in zip(raster.indexes, raster.descriptions, strict=True):
         tags = {key.lower(): value for key, value in raster.tags(band).items()}
         value, unit = tags.get("wavelength", ""), tags.get("wavelength_units", "").lower()
         if re.fullmatch(r" *\d+\.?\d*([eE][-+]?\d+)? *", value):
             # Headers often have no unit, or a wrong one. No sensor sees below 100 nm.
             is_small = float(value) < 100 and "index" not in unit
-            found.append(float(value) * (1e3 if is_small else 1))
+            found[band - 1] = float(value) * (1e3 if is_small else 1)
         elif value := raster.tags(band, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM"):
-            found.append(float(value) * 1e3)
+            found[band - 1] = float(value) * 1e3
         elif words := _IN_WORDS.search(description or ""):
-            found.append(float(words[1]) * _NANOMETRES[words[2].lower()])
-    return np.array(found) if len(found) == raster.count and min(found) > 100 else None
+            found[band - 1] = float(words[1]) * _NANOMETRES[words[2].lower()]
+    found[is_alpha] = found.max()
+    return found if found.min() > 100 else None

@@ -1,11 +1,13 @@
 """Classes for some of a raster's pixels, from another raster or from shapes."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio.crs import CRS
 from rasterio.features import rasterize
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
@@ -19,7 +21,7 @@ LARGEST_CODE = 1 << 24
 """Outputs hold codes as float32."""
 _SHAPES = (".gpkg", ".shp", ".geojson", ".json")
 _USUAL_FIELDS = ("class", "code", "class_id", "classid", "classvalue", "label", "class_name")
-_ANY_CRS = "EPSG:3857"
+_ANY_CRS, _SIDECARS = "EPSG:3857", (".shx", ".dbf", ".prj", ".cpg")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +44,37 @@ def read_labels(
     if like.height * like.width > MOST_PIXELS:
         raise InputError(f"{like.name} has over {MOST_PIXELS:,} pixels; crop it to its labels")
     if path.suffix.lower() in _SHAPES:
-        (codes, known), files = _from_shapes(path, like, field, known), [path]
+        codes, known = _from_shapes(path, like, field, known)
+        files = [path, *(path.with_suffix(case(s)) for s in _SIDECARS for case in (str, str.upper))]
+        files = [file for file in files if file.exists()]
     else:
         with open_raster(path) as raster, reading(raster):
             codes, files = _from_raster(raster, like), [*map(Path, raster.files)]
             listed = raster.tags(ns="ENVI").get("class_names", "").strip("{}").split(",")
-            known = {code: name.strip() for code, name in enumerate(listed)} | known
+        codes, known = _by_name(codes, [" ".join(name.split()) for name in listed], known, path)
     used = np.unique(codes[codes > 0]).tolist()
     if not used:
         raise InputError(f"{path} labels no pixel of {Path(like.name).name}; 0 means unlabelled")
     if len(used) > MOST_CLASSES:
         raise InputError(f"{path} has {len(used):,} classes, and the limit is {MOST_CLASSES}")
     return PixelLabels(codes, {code: known.get(code) or str(code) for code in used}, files)
+
+
+def _by_name(
+    codes: NDArray[np.int32], listed: list[str], known: dict[int, str], path: Path
+) -> tuple[NDArray[np.int32], dict[int, str]]:
+    """Two files may number the same names differently."""
+    own = {name.casefold(): code for code, name in enumerate(listed) if code}
+    if all(own.get(name.casefold(), code) == code for code, name in known.items()):
+        return codes, dict(enumerate(listed)) | known
+    new, known = _coded(np.array(["", *listed[1:]], object), known, path)
+    return np.where(codes < len(new), new.take(codes, mode="clip"), codes), known
+
+
+def _crs(raster: DatasetReader) -> CRS | None:
+    """ENVI's arbitrary map is none."""
+    crs = raster.crs
+    return crs if crs and (crs.is_projected or crs.is_geographic) else None
 
 
 def _as_codes(values: NDArray, source: object) -> NDArray[np.int32]:
@@ -66,11 +87,12 @@ def _as_codes(values: NDArray, source: object) -> NDArray[np.int32]:
 def _from_raster(raster: DatasetReader, like: DatasetReader) -> NDArray[np.int32]:
     if raster.count != 1:
         raise InputError(f"{raster.name} has {raster.count} bands; labels are one band of codes")
-    is_same_crs = not (raster.crs and like.crs) or raster.crs == like.crs
+    is_same_crs = not (_crs(raster) and _crs(like)) or raster.crs == like.crs
     is_same_grid = is_same_crs and (~like.transform @ raster.transform).almost_equals(
         like.transform.identity(), 1e-4
     )
-    if is_placed(raster) and is_placed(like) and not (is_same_grid and raster.shape == like.shape):
+    are_placed = all(is_placed(own) and (_crs(own) or not own.crs) for own in (raster, like))
+    if are_placed and not (is_same_grid and raster.shape == like.shape):
         source, target = (_ANY_CRS, _ANY_CRS) if is_same_crs else (raster.crs, like.crs)
         grid = {"transform": like.transform, "width": like.width, "height": like.height}
         with WarpedVRT(raster, source, target, nodata=raster.nodata or 0, **grid) as moved:
@@ -108,7 +130,7 @@ def _from_shapes(
         return np.zeros(like.shape, np.int32), known
     order = np.flatnonzero(is_kept)[codes[is_kept].argsort()]
     shapes = [shape.__geo_interface__ for shape in shapes[order]]
-    if about["crs"] and like.crs:
+    if about["crs"] and _crs(like):
         shapes = _moved(shapes, about["crs"], like, path)
     pairs = [*zip(shapes, codes[order].tolist(), strict=True)]
     highest, lowest = (
@@ -144,7 +166,7 @@ def _coded(column: NDArray, known: dict[int, str], path: Path) -> tuple[NDArray,
     if column.dtype.kind in "iuf":
         return _as_codes(column, path), known
     texts = [" ".join(str(value or "").split()) for value in column]
-    if all(text.isdecimal() or not text for text in texts):
+    if all(re.fullmatch(r"(-?\d+(\.\d*)?)?", text) for text in texts):
         return _as_codes(np.array([float(text or 0) for text in texts]), path), known
     known, codes = dict(known), {name.casefold(): code for code, name in known.items()} | {"": 0}
     for text in sorted(texts, key=str.casefold):

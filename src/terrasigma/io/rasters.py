@@ -1,5 +1,6 @@
 """Open GeoTIFF and ENVI rasters, and write Cloud-Optimized GeoTIFFs."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -109,5 +110,6 @@ def _check_whole(raster: DatasetReader, path: Path) -> None:
     if raster.driver == "ENVI" and header.get("file_compression", "0") == "0":
         # GDAL reads what is missing as zeros.
         size = raster.count * raster.height * raster.width * np.dtype(raster.dtypes[0]).itemsize
-        if path.stat().st_size < size + int(header.get("header_offset") or 0):
+        offset = re.match(r"\d+", header.get("header_offset", ""))
+        if path.stat().st_size < size + int(offset[0] if offset else 0):
             raise InputError(f"{path} is shorter than its header says; copy it again")

@@ -7,7 +7,7 @@ from terrasigma.errors import InputError
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     """`auto` is the first CUDA GPU if there is one, and otherwise the CPU."""
-    text, count = str(name).strip().lower(), torch.cuda.device_count()
+    text, count = str(name).strip().lower(), torch.cuda.is_available() and torch.cuda.device_count()
     gpus = {f"cuda:{k}": k for k in range(count)} | dict.fromkeys(["auto", "cuda"][: 2 * count], 0)
     if text in gpus:
         return torch.device("cuda", gpus[text])

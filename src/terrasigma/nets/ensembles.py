@@ -129,10 +129,18 @@ def _replace(
     found = [
         (parent, name, child)
         for parent in module.modules()
-        for name, child in parent.named_children()
-        if isinstance(child, kinds)
+        # `named_children` would skip a layer's second use.
+        for name, child in parent._modules.items()
+        if child is not None and isinstance(child, kinds)
+        # Attention reads its layers' weights, and never calls them.
+        if not isinstance(parent, nn.MultiheadAttention)
     ]
     if not found:
         raise InputError(f"{need} in the module, and it has none")
     for parent, name, child in found:
-        setattr(parent, name, by(child))
+        setattr(parent, name, wrapped := by(child))
+        wrapped.register_forward_pre_hook(_stay_in_python)
+
+
+def _stay_in_python(module: nn.Module, inputs: object) -> None:
+    """Any hook turns off a transformer's fused path, which would skip the wrapped layer."""

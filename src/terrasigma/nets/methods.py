@@ -65,7 +65,7 @@ class Method:
 class Trainer:
     schedule: Schedule
     device: str | torch.device = "auto"
-    checkpoints: Path | None = None
+    checkpoints: str | Path | None = None
     """A folder, from which the same call goes on where it was stopped."""
     progress: Progress = silent
 
@@ -73,7 +73,7 @@ class Trainer:
         self, make: Make, draw: Draw, method: Method, class_weights: ArrayLike | None = None
     ) -> nn.Module:
         device = pick_device(self.device)
-        weights = None if class_weights is None else _tensor(class_weights, device)
+        weights = None if class_weights is None else _tensor(class_weights, device).float()
         with _seeded(self.schedule.seed, device):
             ensemble = method.build(make).to(device)
         is_apart = isinstance(ensemble, Members)
@@ -137,7 +137,7 @@ class Trainer:
         # One batch at a time: batch norm and dropout have state that threads would race for.
         schedule = replace(self.schedule, seed=seed, batches_per_step=1)
         parameters = [p for p in module.train().parameters() if p.requires_grad]
-        kept = Checkpoint(self.checkpoints / name, module) if self.checkpoints else None
+        kept = Checkpoint(Path(self.checkpoints, name), module) if self.checkpoints else None
         with _seeded(seed, parameters[0].device):
             fit(parameters, lambda random: random, loss_of, schedule, self.progress, kept)
 
@@ -177,7 +177,9 @@ def predict(
 
 
 def _tensor(values: ArrayLike, device: torch.device) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float32, device=device)
+    """As float32, unless they are indices."""
+    tensor = torch.as_tensor(values, device=device)
+    return tensor if tensor.dtype == torch.int64 else tensor.float()
 
 
 def _run(module: nn.Module, inputs: ArrayLike, device: torch.device) -> Tensor:
@@ -189,5 +191,7 @@ def _run(module: nn.Module, inputs: ArrayLike, device: torch.device) -> Tensor:
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     """The caller's own random state is left as it was."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
         yield

@@ -55,7 +55,7 @@ def fit[Batch](
 
     def differentiate(batch: Batch) -> tuple[float, Sequence[Tensor]]:
         loss = loss_of(batch) / per_step
-        return loss.item(), torch.autograd.grad(loss, parameters)
+        return loss.item(), torch.autograd.grad(loss, parameters, materialize_grads=True)
 
     with _torch_threads(1 if per_step > 1 else None), ThreadPoolExecutor(threads) as pool:
         each = pool.map if per_step > 1 else map

@@ -21,6 +21,8 @@ class Bands:
     used: NDArray[np.intp]
     wavelengths: NDArray[np.float64] | None
     """Of those used, in nanometres."""
+    levels: Floats
+    """Of those used, the mean size of their values."""
 
     def places_in(self, cube: Cube) -> NDArray[np.intp]:
         """By wavelength if both have them, so that order and further bands do not matter."""

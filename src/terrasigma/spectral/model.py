@@ -115,7 +115,12 @@ class SpectralModel:
         }
         tensors = {f"network/{k}": v for k, v in predictor.network.state_dict().items()}
         arrays = {k: v.float().cpu().numpy() for k, v in tensors.items()}
-        arrays |= {"mean": view.mean, "matrix": view.matrix, "signal": view.signal}
+        arrays |= {
+            "mean": view.mean,
+            "matrix": view.matrix,
+            "signal": view.signal,
+            "levels": bands.levels,
+        }
         arrays |= vars(predictor.prototypes)
         write_model(
             path, _KIND, description, {k: np.array(v, order="C") for k, v in arrays.items()}
@@ -157,7 +162,7 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
     network.load_state_dict({k.removeprefix("network/"): v for k, v in weights.items()})
     return SpectralModel(
         Predictor(design, view, network.eval(), prototypes),
-        Bands(told["band_count"], used, wavelengths),
+        Bands(told["band_count"], used, wavelengths, arrays["levels"].reshape(used.shape)),
         classes,
         Calibration.from_dict(told["calibration"]),
         float(told["usual_distance"]),

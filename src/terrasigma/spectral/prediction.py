@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.windows import Window
 
 from terrasigma import __version__
 from terrasigma.errors import InputError, OutputError
@@ -17,14 +16,13 @@ from terrasigma.io.rasters import new_cog
 from terrasigma.nets.devices import pick_device
 from terrasigma.progress import Progress, silent
 from terrasigma.report.spectral import Overview, false_colour_bands, render_prediction
-from terrasigma.spectral.bands import read_spectra
 from terrasigma.spectral.model import SpectralModel, load_model
 from terrasigma.spectral.windows import FIELDS, Segmented, segmented
 
 CLASSES_TAG = "terrasigma_classes"
 _NO_DATA = 255
 # Shadow and water are darker than land, but not by this much.
-_OTHER_UNITS, _N_PROBES, _PROBE = 30.0, 5, 8
+_OTHER_UNITS = 50.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,6 @@ def predict(
     model = model if isinstance(model, SpectralModel) else load_model(model)
     model.predictor.network.to(place)
     with open_cube(cube, nodata) as opened, ExitStack() as finished:
-        _check_units(model, opened)
         _check_outputs(output, mask, page, [*inputs, *map(Path, opened.raster.files)], overwrite)
         # All are made before any takes its name.
         partial = {
@@ -92,7 +89,7 @@ class _Tally:
             cube.height * cube.width,
         )
         self._classes, self._counts = model.classes, np.zeros(len(model.classes), np.int64)
-        self._errors, self._untrusted = 0.0, 0
+        self._errors, self._untrusted, self._brightness = 0.0, 0, 0.0
 
     def add(self, part: Segmented) -> NDArray[np.bool_]:
         """Gives the pixels that have data."""
@@ -101,10 +98,21 @@ class _Tally:
         self._counts += np.bincount(labels, minlength=len(self._counts))
         self._errors += float((1 - part.fields[1, has_data]).sum(dtype=float))
         self._untrusted += int(part.is_untrusted.sum())
+        self._brightness += float(np.abs(part.colours[:, has_data]).sum(dtype=float))
         self.pixels += has_data.size
         layers = np.concatenate([part.fields, part.is_untrusted[None], part.colours])
         self.overview.add(part.window.row_off, part.window.col_off, layers)
         return has_data
+
+    def check_units(self, name: str, usual: float) -> None:
+        """Reflectance from 0 to 1 is often given to a model of 0 to 10,000."""
+        if count := 3 * int(self._counts.sum()):
+            found = self._brightness / count
+            if not usual / _OTHER_UNITS <= found <= usual * _OTHER_UNITS:
+                raise InputError(
+                    f"{name} has values round {found:.3g}, and the model was trained on "
+                    f"values round {usual:.3g}; give it the same units"
+                )
 
     def result(
         self, output: Path, mask: Path | None, page: Path | None, device: str
@@ -155,6 +163,7 @@ def _write(
                     np.where(has_data, part.is_untrusted, np.uint8(_NO_DATA)), 1, window=part.window
                 )
             progress("Predicting", tally.pixels, cube.height * cube.width)
+        tally.check_units(cube.name, float(model.bands.levels[shown].mean()))
     return tally
 
 
@@ -168,21 +177,3 @@ def _check_outputs(
         raise OutputError(f"{mask} is also the output; choose another name for the mask")
     for path in filter(None, (output, mask, page)):
         check_output(path, inputs=inputs, overwrite=overwrite)
-
-
-def _check_units(model: SpectralModel, cube: Cube) -> None:
-    """Reflectance from 0 to 1 is often given to a model of 0 to 10,000."""
-    places, levels = model.bands.places_in(cube), []
-    whole = Window(0, 0, cube.width, cube.height)
-    for row, column in np.linspace(0, [cube.height - 1, cube.width - 1], _N_PROBES + 2, dtype=int)[
-        1:-1
-    ]:
-        probe = Window(int(column), int(row), _PROBE, _PROBE).intersection(whole)
-        spectra, is_missing = read_spectra(cube, probe, places)
-        levels += np.abs(spectra[:, ~is_missing.any(axis=0)]).mean(axis=0).tolist()
-    usual = float(np.abs(model.predictor.view.mean).mean())
-    if levels and (min(levels) > usual * _OTHER_UNITS or max(levels) < usual / _OTHER_UNITS):
-        raise InputError(
-            f"{cube.name} has values round {np.median(levels):.3g}, and the model was trained on "
-            f"values round {usual:.3g}; give it the same units"
-        )

@@ -44,16 +44,13 @@ def read_scene(cube: Cube, given: PixelLabels, bad_bands: Sequence[int]) -> Scen
     used = np.setdiff1d(np.flatnonzero(cube.is_good), np.array(bad_bands, int) - 1)
     if not len(used):
         raise InputError(f"every band of {cube.name} is listed as bad")
-    spectra, is_missing, codes, blocks = _mosaic(cube, given.codes, used)
-    has_data = ~is_missing.all(axis=0)
-    is_useful = np.array(
-        [
-            lost.sum() <= _LOST_SHARE * len(lost) < len(lost) and np.ptp(band[has_data][~lost]) > 0
-            for band, own in zip(spectra, is_missing, strict=True)
-            for lost in [own[has_data]]
-        ]
-    )
-    is_valid = has_data & ~is_missing[is_useful].any(axis=0) & is_useful.any()
+    n_listed, windows = len(used), _windows(cube, given.codes)
+    spectra, is_missing, codes, blocks = _mosaic(cube, windows, given.codes, used)
+    # Undeclared fill is flat, which shows only once dead bands are left out.
+    while (is_useful := _useful(spectra, is_missing)).any() and not is_useful.all():
+        used = used[is_useful]
+        spectra, is_missing, codes, blocks = _mosaic(cube, windows, given.codes, used)
+    is_valid = ~is_missing.any(axis=0) & is_useful.any()
     present = np.unique(codes[is_valid & (codes > 0)])
     if len(present) < 2:
         raise InputError(
@@ -62,7 +59,7 @@ def read_scene(cube: Cube, given: PixelLabels, bad_bands: Sequence[int]) -> Scen
         )
     labels = np.where(is_valid & (codes > 0), present.searchsorted(codes), -1).astype(np.int16)
     notes = []
-    if n := int((~is_useful).sum()):
+    if n := n_listed - len(used):
         notes.append(f"{n} bands are constant or have missing values, and are left out")
     if n := int(((codes > 0) & ~is_valid).sum()):
         notes.append(f"{n:,} labelled pixels have no data, and are left out")
@@ -70,24 +67,39 @@ def read_scene(cube: Cube, given: PixelLabels, bad_bands: Sequence[int]) -> Scen
         notes.append(f"the model lacks {', '.join(lost)}: no labelled pixel has data")
     if (n := int((codes > 0).sum())) < (given.codes > 0).sum():
         notes.append(f"training takes {n:,} of the labelled pixels, with the rarest classes first")
-    used = used[is_useful]
-    bands = Bands(count, used, None if cube.wavelengths is None else cube.wavelengths[used])
+    levels = np.array([np.abs(band[is_valid]).mean() for band in spectra], np.float32)
+    bands = Bands(count, used, None if cube.wavelengths is None else cube.wavelengths[used], levels)
     names = {code: given.names[code] for code in present.tolist()}
-    return Scene(spectra[is_useful], is_valid, labels, blocks, bands, names, tuple(notes))
+    return Scene(spectra, is_valid, labels, blocks, bands, names, tuple(notes))
 
 
-def _mosaic(cube: Cube, codes: NDArray[np.int32], used: NDArray[np.intp]) -> list[NDArray]:
-    """Spectra, what is missing, codes and blocks; of some windows, set apart in a grid."""
-    is_labelled = codes > 0
-    rows, columns = (np.flatnonzero(is_labelled.any(axis=axis)) for axis in (1, 0))
-    side = max(_LEAST_BLOCK, int(np.sqrt(np.ptp(rows) * np.ptp(columns)) / _N_BLOCKS))
-    whole = Window(0, 0, cube.width, cube.height)
-    box = Window.from_slices(
-        *((own[0] - _MARGIN, own[-1] + _MARGIN) for own in (rows, columns)), boundless=True
-    )
-    windows = [box.intersection(whole)]
-    if windows[0].width * windows[0].height > MOST_PIXELS:
-        windows = [square.intersection(whole) for square in _squares(codes)]
+def _useful(spectra: Floats, is_missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    has_data, found = ~is_missing.all(axis=0), []
+    for band, is_lost in zip(spectra, is_missing, strict=True):
+        values = band[~is_lost]
+        found.append(len(values) > (1 - _LOST_SHARE) * has_data.sum() and np.ptp(values) > 0)
+    return np.array(found)
+
+
+def _windows(cube: Cube, codes: NDArray[np.int32]) -> list[Window]:
+    whole, extents = Window(0, 0, cube.width, cube.height), _extents(codes)
+    slices = ((first - _MARGIN, last + _MARGIN) for first, last in extents)
+    box = Window.from_slices(*slices, boundless=True).intersection(whole)
+    if box.width * box.height <= MOST_PIXELS:
+        return [box]
+    return [square.intersection(whole) for square in _squares(codes)]
+
+
+def _extents(codes: NDArray[np.int32]) -> NDArray[np.intp]:
+    """The first and last labelled row, and column."""
+    return np.array([np.flatnonzero(codes.any(axis=axis))[[0, -1]] for axis in (1, 0)])
+
+
+def _mosaic(
+    cube: Cube, windows: list[Window], codes: NDArray[np.int32], used: NDArray[np.intp]
+) -> list[NDArray]:
+    """Spectra, what is missing, codes and blocks; of the windows, set apart in a grid."""
+    side = max(_LEAST_BLOCK, int(np.sqrt(np.diff(_extents(codes)).prod()) / _N_BLOCKS))
     steps = np.max([(w.height, w.width) for w in windows], axis=0) + _GUTTER
     across = int(np.ceil(np.sqrt(len(windows))))
     shape = (steps * [-(-len(windows) // across), across] - _GUTTER).tolist()
@@ -110,12 +122,17 @@ def _mosaic(cube: Cube, codes: NDArray[np.int32], used: NDArray[np.intp]) -> lis
 
 def _squares(codes: NDArray[np.int32]) -> list[Window]:
     """As large as lets every label in; or else some for each class in turn."""
-    rows, columns = np.nonzero(codes)
-    own, width = codes[rows, columns].astype(np.int64), codes.shape[1]
+    width, n_labelled = codes.shape[1], np.count_nonzero(codes)
     for side in _SIDES:
-        pairs = np.unique(own << 32 | rows // side * width + columns // side)
+        # A row of squares at a time, since every pixel may be labelled.
+        parts = []
+        for row, top in enumerate(range(0, len(codes), side)):
+            rows, columns = np.nonzero(band := codes[top : top + side])
+            own = band[rows, columns].astype(np.int64)
+            parts.append(np.unique(own << 32 | row * width + columns // side))
+        pairs = np.concatenate(parts)
         count, most = len(np.unique(pairs & 0xFFFFFFFF)), MOST_PIXELS // side**2
-        if count <= most or len(rows) > _DENSE * count:
+        if count <= most or n_labelled > _DENSE * count:
             break
     pairs = np.random.default_rng(0).permutation(pairs)
     pairs = pairs[(pairs >> 32).argsort(kind="stable")]

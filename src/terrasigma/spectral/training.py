@@ -13,7 +13,7 @@ from terrasigma import __version__
 from terrasigma.errors import InputError
 from terrasigma.io.cube import open_cube
 from terrasigma.io.outputs import check_output
-from terrasigma.io.pixel_labels import read_labels
+from terrasigma.io.pixel_labels import LARGEST_CODE, read_labels
 from terrasigma.nets.devices import pick_device
 from terrasigma.nets.methods import Method, logits_of
 from terrasigma.progress import Progress, silent
@@ -93,8 +93,10 @@ def train(
         Path(output),
         pick_device(device),
     )
-    if steps < 1 or seed < 0:
-        raise InputError("--steps must be 1 or more, and --seed 0 or more")
+    if steps < 1 or not 0 <= seed < 1 << 32:
+        raise InputError(f"--steps must be 1 or more, and --seed from 0 to {(1 << 32) - 1}")
+    if not all(0 < code <= LARGEST_CODE for code in names or ()):
+        raise InputError(f"--name takes codes from 1 to {LARGEST_CODE:,}")
     with open_cube(cube, nodata) as opened:
         given = read_labels(labels, opened.raster, field, dict(names or {}))
         inputs = [*map(Path, opened.raster.files), *given.files]

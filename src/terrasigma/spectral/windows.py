@@ -91,7 +91,8 @@ def _parts(window: Window, cube: Cube) -> Iterator[Window]:
     (high, wide), pixels = cube.raster.block_shapes[0], _READ_VALUES // len(cube.is_good)
     wide = min(wide, cube.width)
     rows = max(pixels // min(wide, window.width), 1)
-    rows = rows // high * high or rows
+    # A tile may be too large for GDAL to keep between readings.
+    rows = rows // high * high or (high if wide < cube.width else rows)
     top, left = window.row_off // rows * rows, window.col_off // wide * wide
     for column in range(left, window.col_off + window.width, wide):
         for row in range(top, window.row_off + window.height, rows):
