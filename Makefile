@@ -9,7 +9,8 @@ demo: .venv/base
 	$(BIN)/terrasigma demo --overwrite
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/python -m compileall -q src
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check
