@@ -76,10 +76,9 @@ class Trainer:
         weights = None if class_weights is None else _tensor(class_weights, device).float()
         with _seeded(self.schedule.seed, device):
             ensemble = method.build(make).to(device)
-        is_apart = isinstance(ensemble, Members)
-        parts = (
-            [Members([m]) for m in next(ensemble.children()).children()] if is_apart else [ensemble]
-        )
+        parts: list[nn.Module] = [ensemble]
+        if isinstance(ensemble, Members):
+            parts = [Members([member]) for member in ensemble.members]
 
         def train(number: int, part: nn.Module) -> None:
             def loss_of(random: np.random.Generator) -> Tensor:

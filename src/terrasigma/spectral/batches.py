@@ -30,23 +30,23 @@ class Batches:
         self._valid = np.flatnonzero(np.pad(is_valid.cpu().numpy(), margin))
         self._labelled = np.flatnonzero(self._labels >= 0)
         classes = self._labels.ravel()[self._labelled]
-        self.counts = np.bincount(classes)
-        self._odds = np.cumsum(self.counts[classes] ** -0.5)
+        self._odds = np.cumsum(np.bincount(classes)[classes] ** -0.5)
 
     def labelled(self, random: np.random.Generator, fold: int | None) -> tuple[Tensor, Labels]:
-        def centres(count: int) -> NDArray[np.intp]:
-            return self._labelled[self._odds.searchsorted(random.uniform(0, self._odds[-1], count))]
-
-        places = self._places(random, centres(_CHIPS if self._as_chips else prod(_PIXELS)))
+        centres = self._by_rarity(random, _CHIPS if self._as_chips else prod(_PIXELS))
+        places = self._places(random, centres)
         labels = self._labels.take(places)
         return self._read(random, places), np.where(self._folds.take(places) == fold, -1, labels)
 
     def any(self, random: np.random.Generator) -> Tensor:
         """Half round labelled pixels, so that a student does not forget rare classes."""
         count = _CHIPS if self._as_chips else 2 * prod(_PIXELS)
-        rare = self._odds.searchsorted(random.uniform(0, self._odds[-1], count // 2))
-        centres = np.append(self._labelled[rare], random.choice(self._valid, count // 2))
+        rare = self._by_rarity(random, count // 2)
+        centres = np.append(rare, random.choice(self._valid, count // 2))
         return self._read(random, self._places(random, centres))
+
+    def _by_rarity(self, random: np.random.Generator, count: int) -> NDArray[np.intp]:
+        return self._labelled[self._odds.searchsorted(random.uniform(0, self._odds[-1], count))]
 
     def _places(self, random: np.random.Generator, centres: NDArray[np.intp]) -> NDArray[np.intp]:
         if not self._as_chips:

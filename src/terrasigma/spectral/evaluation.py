@@ -75,11 +75,9 @@ def evaluate(
     has_data = np.isfinite(codes) & np.isfinite(confidence)
     if not has_data.any():
         raise InputError(f"no pixel that {reference} labels has a prediction in {predicted}")
-    notes = [
-        f"{n:,} labelled pixels have no prediction, and are left out"
-        for n in [(~has_data).sum()]
-        if n
-    ]
+    notes = []
+    if n := (~has_data).sum():
+        notes.append(f"{n:,} labelled pixels have no prediction, and are left out")
     if unknown := [name for code, name in given.names.items() if code not in names]:
         notes.append(f"the model lacks {', '.join(unknown)}, so those pixels count as wrong")
     codes, confidence, truth = codes[has_data], confidence[has_data], truth[has_data]
