@@ -1,9 +1,9 @@
 """Machine learning on geospatial and 3D data that says where it is wrong."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from terrasigma.errors import InputError, MissingExtraError, OutputError, TerrasigmaError
+from terrasigma.extras import on_first_use
 
 if TYPE_CHECKING:
     from terrasigma.lidar.accept import accept
@@ -42,7 +42,6 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that `--help` loads nothing heavy.
 _HOMES = {
     "accept": "lidar.accept",
     "accuracy": "lidar.accuracy",
@@ -59,12 +58,7 @@ _HOMES = {
     "review": "lidar.review",
     "train": "lidar.train",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'terrasigma' has no attribute {name!r}")
-    return getattr(import_module(f"terrasigma.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

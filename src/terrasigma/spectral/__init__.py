@@ -1,8 +1,8 @@
 """Hyperspectral segmentation with uncertainty. It needs the `spectral` extra."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from terrasigma.extras import require_extra
+from terrasigma.extras import on_first_use
 
 if TYPE_CHECKING:
     from terrasigma.spectral.evaluation import evaluate
@@ -17,12 +17,4 @@ _HOMES = {
     "predict": "prediction",
     "train": "training",
 }
-
-
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name not in _HOMES:
-        raise AttributeError(f"module 'terrasigma.spectral' has no attribute {name!r}")
-    require_extra("spectral", ("rasterio", "shapely", "torch"), f"spectral {name}")
-    return getattr(import_module(f"terrasigma.spectral.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES, needs=("rasterio", "shapely", "torch"))
