@@ -14,13 +14,13 @@ from terrasigma.spectral.model import Design
 from terrasigma.spectral.networks import NETWORKS
 from terrasigma.spectral.training import teach
 
-DISTILLED = "deep, distilled"
+STUDENT = "deep, as a student"
 SIZES = {"deep": (1, 2, 3), "spatial-dropout": (2, 4, 20)}
 
 
 def job(folder: Path, network: str, name: str, seed: int, device: str, steps: int) -> dict:
     site, start = Site.read(folder), time.perf_counter()
-    design = Design(network, Method(name.split(",")[0]), name == DISTILLED)
+    design = Design(network, Method(name.split(",")[0]), name == STUDENT)
     trainer = teacher(site.scene, seed, device, network)
     model, held = teach(replace(trainer, steps=steps or trainer.steps), design)
     figures = {"held-out OA": held.accuracy, "training s": time.perf_counter() - start}
@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"the folder that holds {PINES}/")
     parser.add_argument("--networks", nargs="+", default=[*NETWORKS], choices=[*NETWORKS])
-    names = [DISTILLED, *USUAL_MEMBERS]
+    names = [STUDENT, *USUAL_MEMBERS]
     parser.add_argument("--methods", nargs="+", default=names, choices=names)
     parser.add_argument("--steps", type=int, default=0, help="0 takes each network's usual number")
     parser.add_argument("--seeds", type=int, default=3)

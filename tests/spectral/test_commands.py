@@ -9,10 +9,13 @@ from commands import result_of, terrasigma
 from cubes import fields, read, write
 from report_pages import MARKUP, image, in_chromium, rgba, table, text
 from sklearn.metrics import jaccard_score, roc_auc_score
+from typer.testing import CliRunner
 
 from terrasigma import InputError, spectral
+from terrasigma.cli import app
 from terrasigma.io.model_file import read_model, write_model
 from terrasigma.report.spectral import FLAG_COLOURS, Overview
+from terrasigma.spectral import teaching
 from terrasigma.spectral.smoothing import Smoother, contrasts
 
 SEEN, TRUTH = fields(seed=1)
@@ -46,9 +49,9 @@ def test_a_missing_extra_is_one_line():
 @pytest.mark.parametrize(
     "options",
     [
-        {"method": "k-fold", "distil": False},
-        {"method": "spatial-dropout", "distil": False},
-        {"method": "batch", "network": "unet-m", "distil": False, "steps": 1},
+        {"method": "k-fold", "student": False},
+        {"method": "spatial-dropout", "student": False},
+        {"method": "batch", "network": "unet-m", "student": False, "steps": 1},
     ],
 )
 def test_an_ensemble_survives_its_file(folder, tmp_path, options):
@@ -74,6 +77,32 @@ def test_a_run_that_was_stopped_goes_on_to_the_same_model(folder, tmp_path, monk
     assert {path.name for path in tmp_path.iterdir()} == {"m.tsm", "whole.tsm"}
 
 
+def test_distillation_keeps_every_class_and_never_a_held_out_pixel(folder, tmp_path, monkeypatch):
+    def watched(teacher, outlook, labels, *rest):
+        pairs.append((labels, distilled(teacher, outlook, labels, *rest)))
+        return pairs[-1][1]
+
+    pairs, distilled = [], teaching.Teacher._distilled
+    monkeypatch.setattr(teaching.Teacher, "_distilled", watched)
+    whole, few, every = (quick(folder, tmp_path / f"{n}.tsm", distil=n) for n in (None, 30, 9999))
+    assert [own.kept_pixels for own in (whole, few, every)] == [None, 30, sum(few.pixels.values())]
+    assert few.held_out.pixels == whole.held_out.pixels == every.kept_pixels
+    assert few.model.read_bytes() != whole.model.read_bytes() == every.model.read_bytes()
+    assert [(given >= 0).sum() < every.kept_pixels for given, _ in pairs] == [True] * 4 + [False]
+    for given, kept in pairs:
+        assert np.bincount(kept[kept >= 0]).tolist() == [10] * 3
+        assert np.array_equal(kept[kept >= 0], given[kept >= 0])
+
+
+@pytest.mark.parametrize("old", [["--no-distil"], ["--distil"], ["--distil", "--overwrite"]])
+def test_the_old_flags_fail_and_change_no_meaning(folder, tmp_path, old):
+    files = folder / "cube.tif", "--labels", folder / "labels.tif", "-o", tmp_path / "m.tsm"
+    run = CliRunner().invoke(app, ["spectral", "train", *map(str, files), *old])
+    assert run.exit_code == 2
+    assert old[0] in run.output
+    assert not [*tmp_path.iterdir()]
+
+
 def test_one_pixel_a_class_trains_but_is_not_calibrated(folder, tmp_path):
     codes = np.zeros_like(TRUTH, np.uint16)
     codes[6, 6::12][:3] = TRUTH[6, 6::12][:3]
@@ -90,6 +119,10 @@ def test_one_pixel_a_class_trains_but_is_not_calibrated(folder, tmp_path):
         ({"network": "vit"}, "choose from pixel, unet-m"),
         ({"names": {0: "a"}}, "codes from 1"),
         ({"seed": 1 << 64}, "--seed from 0"),
+        ({"distil": True}, "write student=True"),
+        ({"distil": False}, "write student=False"),
+        ({"distil": 0}, "--distil must be a whole number"),
+        ({"distil": 2}, "would lose some of the 3 classes"),
         ({"members": 1}, "from 2 to 64"),
         ({"bad_bands": [13]}, "from 1 to 12"),
         ({"bad_bands": range(1, 13)}, "every band"),

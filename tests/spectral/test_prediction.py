@@ -163,6 +163,19 @@ def test_a_cube_that_does_not_fit_is_told_how(predicted, tmp_path, values, heade
     assert len([*tmp_path.iterdir()]) == 2
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("spoilt", ["byte\xa0order = 1", "bbl\xa0= {", "interleave =\xa0bil"])
+def test_a_non_breaking_space_that_would_lose_a_key_is_named(tmp_path, encoding, spoilt):
+    header = write_envi(tmp_path / "a.img", SEEN, "bil", bbl=[1] * 12).with_suffix(".hdr")
+    harmless = header.read_text() + "description = {\n byte\xa0order = odd}\nsensor\xa0type = A\n"
+    header.write_text(harmless, encoding)
+    with open_cube(header) as cube:
+        assert cube.is_good.all()
+    header.write_text(harmless.replace(spoilt.replace("\xa0", " "), spoilt), encoding)
+    with pytest.raises(InputError, match=f"non-breaking space at `{spoilt[:3]}"), open_cube(header):
+        pass
+
+
 @pytest.mark.parametrize("name", ["a.tif", "a.img"])
 @pytest.mark.parametrize("share", [0, 0.8])
 def test_a_file_that_is_cut_short_leaves_nothing(predicted, tmp_path, name, share):

@@ -7,6 +7,7 @@ import typer
 import terrasigma.spectral as spectral
 from terrasigma.cli import options
 from terrasigma.cli.console import figure, progress_bars, show, table
+from terrasigma.cli.training_options import Distil
 from terrasigma.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,8 +48,11 @@ def train(
     members: Annotated[
         int | None, typer.Option(min=1, help="Default: 4, or 10 dropout passes.")
     ] = None,
-    distil: Annotated[bool, typer.Option(help="Teach one network what the ensemble knows.")] = True,
+    student: Annotated[
+        bool, typer.Option(help="Teach one network what the ensemble knows.")
+    ] = True,
     steps: Annotated[int | None, typer.Option(min=1, help="For each network.")] = None,
+    distil: Distil = None,
     bad_bands: Annotated[
         list[str] | None,
         typer.Option(metavar="LIST", help="Further bands to leave out, as 1,104-108."),
@@ -73,8 +77,9 @@ def train(
             network=network,
             method=method,
             members=members,
-            distil=distil,
+            student=student,
             steps=steps,
+            distil=distil,
             bad_bands=bands,
             nodata=nodata,
             seed=seed,

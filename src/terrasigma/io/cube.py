@@ -21,6 +21,10 @@ _IN_WORDS = re.compile(rf"(\d+\.?\d*) *({'|'.join(_NANOMETRES)})", re.IGNORECASE
 _FLAT_BANDS = 8
 # Far beyond any radiance, and short of overflow.
 _LARGEST = 1e15
+_KEYS_READ = (
+    "bbl|byte order|coordinate system string|data (gain values|ignore value|offset values|type)|"
+    "header offset|interleave|map info|reflectance scale factor|wavelength( units)?"
+)
 
 
 class Cube:
@@ -31,6 +35,7 @@ class Cube:
             raise InputError(
                 f"{self.name} is past the limit of {MOST_BANDS:,} bands and {MOST_PIXELS:,} pixels"
             )
+        _check_spaces(raster)
         header = {key.lower(): value for key, value in raster.tags(ns="ENVI").items()}
         self._is_alpha = np.array([kind == ColorInterp.alpha for kind in raster.colorinterp])
         self.wavelengths = _wavelengths(raster, self._is_alpha)
@@ -46,6 +51,14 @@ class Cube:
 
     def read(self, window: Window, bands: NDArray[np.intp]) -> tuple[NDArray[np.float32], NDArray]:
         """Stored values by band, row and column; and which of them are missing."""
+        stored, is_missing = self.read_declared(window, bands)
+        is_missing[:, self.is_fill(stored)] = True
+        return stored, is_missing
+
+    def read_declared(
+        self, window: Window, bands: NDArray[np.intp]
+    ) -> tuple[NDArray[np.float32], NDArray]:
+        """As `read`, but without undeclared fill, which depends on the bands that are used."""
         with reading(self.raster):
             # GDAL's quick paths need every band.
             stored = self.raster.read(window=window)
@@ -57,12 +70,20 @@ class Cube:
         # A dark band may really be 0, and a pixel that is 0 throughout is flat.
         if self._nodata:
             is_missing |= stored == self._nodata
-        is_flat = stored.min(axis=0) == stored.max(axis=0)
-        if len(bands) < _FLAT_BANDS:
-            is_flat &= stored[0] == self._nodata
-        is_missing[:, is_flat | is_masked] = True
+        is_missing[:, is_masked] = True
         with np.errstate(over="ignore"):
             return stored.astype(np.float32, copy=False), is_missing
+
+    def is_fill(self, stored: NDArray[np.float32]) -> NDArray[np.bool_]:
+        is_flat = stored.min(axis=0) == stored.max(axis=0)
+        return is_flat & (stored[0] == self._nodata) if len(stored) < _FLAT_BANDS else is_flat
+
+    def physical(self, stored: NDArray[np.float32], bands: NDArray[np.intp]) -> NDArray[np.float32]:
+        """The stored values of `bands`, converted in place."""
+        if (self.scales != 1).any() or self.offsets.any():
+            stored *= np.float32(self.scales[bands, None, None])
+            stored += np.float32(self.offsets[bands, None, None])
+        return stored
 
     def _listed(self, header: dict[str, str], key: str, count: int) -> NDArray[np.float64]:
         try:
@@ -76,6 +97,16 @@ class Cube:
 def open_cube(path: str | Path, nodata: float | None = None) -> Iterator[Cube]:
     with open_raster(path) as raster:
         yield Cube(raster, nodata)
+
+
+def _check_spaces(raster: DatasetReader) -> None:
+    """GDAL silently passes over a key with a non-breaking space, as from a pasted web page."""
+    for path in (Path(name) for name in raster.files if name.lower().endswith(".hdr")):
+        text = path.read_bytes().replace(b"\xc2\xa0", b"\xa0").decode("latin-1")
+        for start in re.findall(r"(?m)^[^=\n]*=[ \t\xa0]*", re.sub(r"\{[^}]*", "{", text)):
+            key = " ".join(start.replace("=", "").lower().split())
+            if "\xa0" in start and re.fullmatch(_KEYS_READ, key):
+                raise InputError(f"{path} has a non-breaking space at `{key}`; retype that line")
 
 
 def _wavelengths(raster: DatasetReader, is_alpha: NDArray) -> NDArray[np.float64] | None:

@@ -15,13 +15,13 @@ from rasterio.warp import transform_geom
 
 from terrasigma.errors import InputError
 from terrasigma.io.rasters import is_placed, open_raster, reading
+from terrasigma.io.shapefiles import LAYER_SUFFIXES, layer_files
 
 MOST_PIXELS, MOST_CLASSES = 250_000_000, 255
 LARGEST_CODE = 1 << 24
 """Outputs hold codes as float32."""
-_SHAPES = (".gpkg", ".shp", ".geojson", ".json")
 _USUAL_FIELDS = ("class", "code", "class_id", "classid", "classvalue", "label", "class_name")
-_ANY_CRS, _SIDECARS = "EPSG:3857", (".shx", ".dbf", ".prj", ".cpg")
+_ANY_CRS = "EPSG:3857"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,9 @@ def read_labels(
     path, known = Path(path), known or {}
     if like.height * like.width > MOST_PIXELS:
         raise InputError(f"{like.name} has over {MOST_PIXELS:,} pixels; crop it to its labels")
-    if path.suffix.lower() in _SHAPES:
+    if path.suffix.lower() in LAYER_SUFFIXES:
         codes, known = _from_shapes(path, like, field, known)
-        files = [path, *(path.with_suffix(case(s)) for s in _SIDECARS for case in (str, str.upper))]
-        files = [file for file in files if file.exists()]
+        files = layer_files(path)
     else:
         with open_raster(path) as raster, reading(raster):
             codes, files = _from_raster(raster, like), [*map(Path, raster.files)]

@@ -19,9 +19,8 @@ import numpy as np
 import pyproj
 
 from terrasigma.errors import InputError
+from terrasigma.io.shapefiles import LAYER_SUFFIXES, SHAPEFILE_PARTS, layer_files
 
-_LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
-_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _KINDS = "give a GeoPackage, Shapefile or GeoJSON, a zip of one, or a CSV or text list in UTF-8"
 _CHECKSUM = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]")
 _POINT, _LINE, _POLYGON = 1, 2, 3
@@ -52,7 +51,7 @@ class TileIndex:
 
 def read_index(path: Path) -> TileIndex:
     try:
-        is_map = path.suffix.lower() in (*_LAYER_SUFFIXES, ".zip")
+        is_map = path.suffix.lower() in (*LAYER_SUFFIXES, ".zip")
         tables = list(_layers(path)) if is_map else [_text_table(path)]
     except OSError as error:
         raise InputError(f"index {path} cannot be read ({error.strerror}); {_KINDS}") from error
@@ -116,18 +115,15 @@ def _copies(path: Path, folder: Path) -> list[Path]:
             archive = zipfile.ZipFile(file)
             for name in archive.namelist():
                 is_hidden = PurePosixPath(name).name.startswith(".")
-                if name.lower().endswith(_LAYER_SUFFIXES + _SHAPEFILE_PARTS) and not is_hidden:
+                if name.lower().endswith(LAYER_SUFFIXES + SHAPEFILE_PARTS) and not is_hidden:
                     copy(name, archive.open(name))
-        elif path.suffix.lower() == ".shp":
-            for part in path.parent.iterdir():
-                if part.stem == path.stem and part.suffix.lower() in _SHAPEFILE_PARTS:
-                    copy(part.name, part.open("rb"))
         else:
-            copy(path.name, file)
+            for part in layer_files(path):
+                copy(part.name, part.open("rb"))
     for shapes in folder.glob("*.shp"):
         if not shapes.with_suffix(".shx").exists():
             raise InputError(f"index {path} lacks its .shx file; keep a Shapefile's parts together")
-    found = [copy for copy in sorted(folder.iterdir()) if copy.suffix in _LAYER_SUFFIXES]
+    found = [copy for copy in sorted(folder.iterdir()) if copy.suffix in LAYER_SUFFIXES]
     # Beside another layer, a .json is its metadata.
     return [copy for copy in found if copy.suffix != ".json"] or found
 

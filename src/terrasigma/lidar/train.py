@@ -16,12 +16,14 @@ from terrasigma.lidar.learning.held_out import calibrate, held_out_answers
 from terrasigma.lidar.learning.inputs import Inputs, open_inputs
 from terrasigma.lidar.learning.recipe import Recipe
 from terrasigma.lidar.learning.surveys import DOUBTED, HELD_OUT_PERIOD, REVIEWED, SurveySet
+from terrasigma.lidar.learning.variety import keep_varied_squares
 from terrasigma.lidar.model import Model, TrainingCost, load_model, model_path
 from terrasigma.lidar.patches import PATCH_FIELD
 from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme, load_scheme
 from terrasigma.progress import Notify, Progress, silent, unheard
 from terrasigma.report.delivery_facts import Problem
 from terrasigma.uncertainty import Calibration, expected_calibration_error
+from terrasigma.uncertainty.distillation import check_count
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class TrainResult:
     notes: tuple[str, ...]
     problems: tuple[Problem, ...]
     """Tiles that are left out, or kept apart."""
+    kept_squares: int | None = None
+    """With `distil`, those that crops were cut round."""
 
 
 def train(
@@ -56,6 +60,7 @@ def train(
     calibrate_on: Paths = (),
     calibration_scheme: str | Path | Scheme | None = None,
     steps: int | None = None,
+    distil: int | None = None,
     units: str | None = None,
     separate: bool = False,
     seed: int = 0,
@@ -69,11 +74,13 @@ def train(
     "nearest-neighbours". The first three can `start_from` "builtin" or a model file. One block in
     seven is held out to calibrate on, unless `calibrate_on` gives other labelled surveys.
     `scheme` is "asprs" by default, and for a patches file the codes of `start_from`.
+    With `distil`, crops are cut round only that many squares, which span the tiles' variety.
 
     A folder that `audit` wrote gives its tiles as its review corrects them, without the labels
     that are still in doubt. Its scheme and units are then the defaults.
     """
     recipe = Recipe.checked(learner, start_from, steps, seed)
+    check_count(distil)
     with ExitStack() as stack:
         make_folder(scratch := scratch_beside(target := locate(output)))
         inputs, other_inputs = (
@@ -140,6 +147,14 @@ def train(
             notes += _limits_of_review(n_reviewed, is_calibrated_on_it=not others and n_doubted > 0)
         if recipe.base:
             notes += adaptation.describe_inheritance(recipe.base, meanings, data, classes)
+        n_kept = None
+        if distil:
+            n_kept, total = keep_varied_squares(
+                data, names, recipe.embedder(), distil, seed, progress
+            )
+            notes.append(
+                f"--distil keeps {n_kept:,} of {total:,} squares of {data.square_side:g} m"
+            )
         if adapted:
             recipe = replace(recipe, steps=steps or adaptation.PATCH_STEPS)
             adaptation.add_rehearsal(data, names)
@@ -181,6 +196,7 @@ def train(
         ece,
         tuple(dict.fromkeys([*notes, *fitted.notes, *reasons])),
         (*inputs.problems, *other_inputs.problems),
+        n_kept,
     )
 
 

@@ -63,11 +63,8 @@ def read_spectra(
     cube: Cube, window: Window, places: NDArray[np.intp]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """In physical units, with which of the values are missing."""
-    spectra, is_missing = cube.read(window, places)
-    if (cube.scales != 1).any() or cube.offsets.any():
-        spectra = spectra * np.float32(cube.scales[places, None, None])
-        spectra += np.float32(cube.offsets[places, None, None])
-    return spectra, is_missing
+    stored, is_missing = cube.read(window, places)
+    return cube.physical(stored, places), is_missing
 
 
 def _some(numbers: NDArray) -> str:

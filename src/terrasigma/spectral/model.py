@@ -27,7 +27,7 @@ _CACHED_PIXELS = 4096
 class Design:
     network: str
     method: Method
-    is_distilled: bool
+    is_student: bool
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:
@@ -103,7 +103,7 @@ class SpectralModel:
             "network": design.network,
             "method": design.method.name,
             "members": design.method.members,
-            "distilled": design.is_distilled,
+            "distilled": design.is_student,
             "smooth": view.is_smooth,
             "classes": [*self.classes.items()],
             "band_count": bands.count,
@@ -155,7 +155,7 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
     with torch.random.fork_rng([]):
         network = (
             Student(design.make(n_inputs, len(classes) + 1))
-            if design.is_distilled
+            if design.is_student
             else design.method.build(lambda: design.make(n_inputs, len(classes)))
         )
     weights = {k: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("network/")}

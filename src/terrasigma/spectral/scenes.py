@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from terrasigma.errors import InputError
 from terrasigma.io.cube import Cube
 from terrasigma.io.pixel_labels import PixelLabels
-from terrasigma.spectral.bands import Bands, read_spectra
+from terrasigma.spectral.bands import Bands
 from terrasigma.spectral.views import Floats
 
 MOST_PIXELS = 1 << 18
@@ -45,12 +45,16 @@ def read_scene(cube: Cube, given: PixelLabels, bad_bands: Sequence[int]) -> Scen
     if not len(used):
         raise InputError(f"every band of {cube.name} is listed as bad")
     n_listed, windows = len(used), _windows(cube, given.codes)
-    spectra, is_missing, codes, blocks = _mosaic(cube, windows, given.codes, used)
+    stored, is_missing, codes, blocks = _mosaic(cube, windows, given.codes, used)
     # Undeclared fill is flat, which shows only once dead bands are left out.
-    while (is_useful := _useful(spectra, is_missing)).any() and not is_useful.all():
-        used = used[is_useful]
-        spectra, is_missing, codes, blocks = _mosaic(cube, windows, given.codes, used)
-    is_valid = ~is_missing.any(axis=0) & is_useful.any()
+    while True:
+        is_fill = cube.is_fill(stored)
+        is_useful = _useful(stored, is_missing | is_fill)
+        if is_useful.all() or not is_useful.any():
+            break
+        used, stored, is_missing = used[is_useful], stored[is_useful], is_missing[is_useful]
+    spectra = cube.physical(stored, used)
+    is_valid = ~is_missing.any(axis=0) & ~is_fill & is_useful.any()
     present = np.unique(codes[is_valid & (codes > 0)])
     if len(present) < 2:
         raise InputError(
@@ -98,7 +102,7 @@ def _extents(codes: NDArray[np.int32]) -> NDArray[np.intp]:
 def _mosaic(
     cube: Cube, windows: list[Window], codes: NDArray[np.int32], used: NDArray[np.intp]
 ) -> list[NDArray]:
-    """Spectra, what is missing, codes and blocks; of the windows, set apart in a grid."""
+    """Stored values, what is missing, codes and blocks; of the windows, set apart in a grid."""
     side = max(_LEAST_BLOCK, int(np.sqrt(np.diff(_extents(codes)).prod()) / _N_BLOCKS))
     steps = np.max([(w.height, w.width) for w in windows], axis=0) + _GUTTER
     across = int(np.ceil(np.sqrt(len(windows))))
@@ -111,7 +115,7 @@ def _mosaic(
     for k, window in enumerate(windows):
         top, left = steps * divmod(k, across)
         here = np.s_[..., top : top + window.height, left : left + window.width]
-        spectra[here], is_missing[here] = read_spectra(cube, window, used)
+        spectra[here], is_missing[here] = cube.read_declared(window, used)
         row, column = np.ogrid[window.toslices()]
         own_codes[here], blocks[here] = (
             codes[row, column],

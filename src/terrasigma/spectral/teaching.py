@@ -1,7 +1,8 @@
 """From a scene's labels to a predictor: choose a view, spread the labels, and train."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from terrasigma.spectral.model import Design, Predictor
 from terrasigma.spectral.scenes import Labels, Scene, folds_of
 from terrasigma.spectral.smoothing import Smoother
 from terrasigma.spectral.views import Sight, View
+from terrasigma.uncertainty.distillation import distil_by_class
 
 USUAL_STEPS = {"pixel": 1000, "unet-m": 300}
 N_FOLDS = 4
@@ -33,6 +35,8 @@ class Outlook:
     view: View
     sight: Sight
     noise: float
+    scouts: dict[bytes, nn.Module] = field(default_factory=dict)
+    """The quick networks trained in this view so far, by their labels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,8 @@ class Teacher:
     device: torch.device
     checkpoints: Path | None
     progress: Progress
+    distil: int | None = None
+    """The most labelled pixels that a predictor learns from."""
 
     def splits(self) -> Iterator[tuple[Labels, NDArray[np.bool_]]]:
         """For each fold, the labels outside it, and its pixels whose classes those have."""
@@ -56,13 +62,14 @@ class Teacher:
 
     def outlook(self) -> Outlook:
         """The view in which a quick network does best on held-out blocks."""
-        scene, scored = self.scene, []
+        scene, scored, splits = self.scene, [], [*self.splits()]
+        fitted = cache(lambda shrinkage: View.fit(scene.spectra, scene.is_valid, shrinkage))
         is_valid = torch.from_numpy(scene.is_valid).to(self.device)
         for number, (shrinkage, is_smooth, noise) in enumerate(_CANDIDATES):
-            view = replace(View.fit(scene.spectra, scene.is_valid, shrinkage), is_smooth=is_smooth)
+            view = replace(fitted(shrinkage), is_smooth=is_smooth)
             components = view.components(scene.spectra, scene.is_valid).to(self.device)
             outlook, squares = Outlook(view, view.see(components, is_valid), noise), 0.0
-            for fold, (kept, is_held) in enumerate(self.splits()):
+            for fold, (kept, is_held) in enumerate(splits):
                 found = self._scouted(outlook, kept, f"view-{number}-{fold}").cpu().numpy()
                 truth = scene.labels[is_held] == np.arange(len(found))[:, None]
                 squares += np.square(found[:, is_held] - truth).sum()
@@ -71,6 +78,8 @@ class Teacher:
         return min(scored, key=lambda pair: pair[0])[1]
 
     def predictor(self, design: Design, outlook: Outlook, labels: Labels, name: str) -> Predictor:
+        if self.distil and self.distil < (labels >= 0).sum():
+            labels = self._distilled(outlook, labels, self.distil, f"{name}-distil")
         sight, taught = outlook.sight, labels
         if outlook.view.is_smooth:
             taught = _spread(self._scouted(outlook, labels, f"{name}-scout"), labels, sight)
@@ -78,15 +87,34 @@ class Teacher:
         pixels = sight.signatures.cpu().numpy()
         return Predictor(design, outlook.view, network, Prototypes.fit(pixels, labels))
 
+    def _distilled(self, outlook: Outlook, labels: Labels, keep: int, name: str) -> Labels:
+        """`keep` of the labels, by the last hidden layer of a scout that has seen no others."""
+        [scout] = self._scout(outlook, labels, name).get_submodule("members").children()
+        hidden, places = nn.Sequential(*[*scout.children()][:-1]), np.flatnonzero(labels >= 0)
+        with torch.inference_mode():
+            pixels = outlook.sight.inputs.flatten(1)[:, torch.from_numpy(places), None]
+            embeddings = hidden(pixels)[..., 0].T.cpu().numpy()
+        chosen = places[distil_by_class(embeddings, labels.take(places), keep, seed=self.seed)]
+        kept = np.full_like(labels, -1)
+        kept.put(chosen, labels.take(chosen))
+        return kept
+
     def _scouted(self, outlook: Outlook, labels: Labels, name: str) -> Tensor:
-        network = self._network(_SCOUT, outlook, labels, min(self.steps, _SCOUT_STEPS), name)
-        return _SCOUT.samples(network, outlook.sight)[0, 0]
+        return _SCOUT.samples(self._scout(outlook, labels, name), outlook.sight)[0, 0]
+
+    def _scout(self, outlook: Outlook, labels: Labels, name: str) -> nn.Module:
+        if (key := labels.tobytes()) not in outlook.scouts:
+            steps = min(self.steps, _SCOUT_STEPS)
+            outlook.scouts[key] = self._network(_SCOUT, outlook, labels, steps, name)
+        return outlook.scouts[key]
 
     def _network(
         self, design: Design, outlook: Outlook, labels: Labels, steps: int, name: str
     ) -> nn.Module:
         n_inputs, n_classes = len(outlook.sight.inputs), len(self.scene.names)
-        folds = folds_of(labels, self.scene.blocks, design.method.members, self.seed)
+        folds = np.full(labels.shape, -1)
+        if design.method.name == "k-fold":
+            folds = folds_of(labels, self.scene.blocks, design.method.members, self.seed)
         batches = Batches(outlook.sight, labels, folds, outlook.noise, design.sees_context)
         schedule = Schedule(steps, _RATES[design.network], _DECAY, seed=self.seed)
         trainer = Trainer(schedule, self.device, self.checkpoints and self.checkpoints / name)
@@ -97,7 +125,7 @@ class Teacher:
         ensemble = trainer.ensemble(
             lambda: design.make(n_inputs, n_classes), batches.labelled, design.method, weights
         )
-        if not design.is_distilled:
+        if not design.is_student:
             return ensemble
         trainer = replace(trainer, schedule=replace(schedule, steps=3 * steps // 2))
         return trainer.student(ensemble, lambda: design.make(n_inputs, n_classes + 1), batches.any)

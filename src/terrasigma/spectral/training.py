@@ -26,6 +26,7 @@ from terrasigma.uncertainty import (
     decompose_logits,
     expected_calibration_error,
 )
+from terrasigma.uncertainty.distillation import check_classes_fit, check_count
 from terrasigma.uncertainty.novelty import USUAL_SHARE
 
 _MOST_HELD = 20_000
@@ -55,12 +56,15 @@ class SpectralTraining:
     network: str
     method: str
     distilled: bool
+    """Whether the ensemble taught one student network."""
     smooth: bool
     """Whether held-out blocks favoured smoothing within fields."""
     temperature: float
     held_out: HeldOut | None
     device: str
     notes: tuple[str, ...]
+    kept_pixels: int | None = None
+    """With `distil`, the labelled pixels that were trained on."""
 
 
 def train(
@@ -73,8 +77,9 @@ def train(
     network: str = "pixel",
     method: str = "deep",
     members: int | None = None,
-    distil: bool = True,
+    student: bool = True,
     steps: int | None = None,
+    distil: int | None = None,
     bad_bands: Sequence[int] = (),
     nodata: float | None = None,
     seed: int = 0,
@@ -84,10 +89,14 @@ def train(
 ) -> SpectralTraining:
     """Train on a GeoTIFF or ENVI cube, with labels as a raster of codes or as shapes.
 
-    With `distil`, the ensemble that `method` names teaches one network, which predicts in a single
-    pass. A run that was stopped goes on where it was.
+    With `student`, the ensemble that `method` names teaches one network, which predicts in a single
+    pass. With `distil`, only that many labelled pixels are trained on, which span each class's
+    variety. A run that was stopped goes on where it was.
     """
-    design = Design(network, Method(method, members or 0), distil and method != "plain")
+    if isinstance(distil, bool | np.bool_):
+        raise InputError(f"distil is now a number of pixels to keep; write student={distil}")
+    check_count(distil)
+    design = Design(network, Method(method, members or 0), student and method != "plain")
     steps, output, place = (
         USUAL_STEPS[network] if steps is None else steps,
         Path(output),
@@ -102,14 +111,18 @@ def train(
         inputs = [*map(Path, opened.raster.files), *given.files]
         check_output(output, inputs=inputs, overwrite=overwrite)
         scene = read_scene(opened, given, bad_bands)
+    counts, notes, n_kept = np.bincount(scene.labels[scene.labels >= 0]).tolist(), scene.notes, None
+    if distil:
+        check_classes_fit(distil, len(counts))
+        n_kept = min(int(distil), sum(counts))
+        notes = (*notes, f"--distil keeps {n_kept:,} of {sum(counts):,} labelled pixels")
     kept = output.with_name(f".{output.name}.training")
-    run = _fingerprint(scene, design, steps, seed, place.type, __version__)
-    teacher = Teacher(scene, steps, seed, place, kept / run, progress)
+    run = _fingerprint(scene, design, steps, distil, seed, place.type, __version__)
+    teacher = Teacher(scene, steps, seed, place, kept / run, progress, distil)
     model, held_out = teach(teacher, design)
     model.training.update(cube=opened.name, labels=Path(labels).name, seed=seed, steps=steps)
     model.save(output)
     shutil.rmtree(kept, ignore_errors=True)
-    counts = np.bincount(scene.labels[scene.labels >= 0]).tolist()
     return SpectralTraining(
         output,
         scene.names,
@@ -117,12 +130,13 @@ def train(
         len(scene.bands.used),
         network,
         method,
-        design.is_distilled,
+        design.is_student,
         model.predictor.view.is_smooth,
         model.calibration.temperature,
         held_out,
         str(place),
-        scene.notes if held_out else (*scene.notes, _TOO_FEW),
+        notes if held_out else (*notes, _TOO_FEW),
+        n_kept,
     )
 
 

@@ -24,6 +24,13 @@ def check_count(count: object, name: str = "--distil") -> None:
         raise InputError(f"{name} must be a whole number, 1 or more, not {count!r}")
 
 
+def check_classes_fit(keep: int, n_classes: int) -> None:
+    if keep < n_classes:
+        raise InputError(
+            f"--distil {keep} would lose some of the {n_classes} classes; keep more examples"
+        )
+
+
 def distil(
     embeddings: ArrayLike, keep: int, *, clusters: int | None = None, seed: int = 0
 ) -> NDArray[np.intp]:
@@ -54,10 +61,7 @@ def distil_by_class(
     rows, labels = _checked(embeddings, keep), np.asarray(labels)
     require_shape(labels, (len(rows),), "labels")
     _, class_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if keep < len(sizes):
-        raise InputError(
-            f"--distil {keep} would lose some of the {len(sizes)} classes; keep more examples"
-        )
+    check_classes_fit(keep, len(sizes))
     kept = [np.empty(0, np.intp)]
     for number, share in enumerate(_equal_shares(sizes, keep, np.random.default_rng(seed))):
         own = np.flatnonzero(class_of == number)

@@ -80,6 +80,12 @@ class Recipe:
         require_extra("train", ("torch",), f"--learner {kind}")
         return cls(kind, base, steps or (_STEPS_FROM_MODEL if base else _STEPS_FROM_SCRATCH), seed)
 
+    def embedder(self) -> Network:
+        """The network whose view of the tiles `--distil` goes by."""
+        network = (self.base or load_model()).learner
+        assert isinstance(network, Network)
+        return network
+
     def fit(self, names: Sequence[str], data: SurveySet, progress: Progress) -> Fitted:
         fit = self._fit_classical if self.kind in CLASSICAL_KINDS else self._fit_network
         return fit(names, data, progress)

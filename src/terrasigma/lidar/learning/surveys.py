@@ -76,7 +76,7 @@ class Survey:
     def odds(self, names: Sequence[str]) -> float:
         """Its chance of giving the next crop, against the others'."""
         size = self.n_labelled(names)
-        return (self.weight or size**0.5) * (size > 0)
+        return (size**0.5 if self.weight is None else self.weight) * (size > 0)
 
 
 class SurveySet(ExitStack):
