@@ -113,3 +113,25 @@ def _check_whole(raster: DatasetReader, path: Path) -> None:
         offset = re.match(r"\d+", header.get("header_offset", ""))
         if path.stat().st_size < size + int(offset[0] if offset else 0):
             raise InputError(f"{path} is shorter than its header says; copy it again")
+
+
+def write_bands(
+    path: Path, bands: np.ndarray, names: Sequence[str], is_shown: np.ndarray | None = None
+) -> None:
+    """Floats with no place on the Earth. What is not shown keeps its values, beneath a mask."""
+    count, height, width = bands.shape
+    options = {"compress": "zstd", "zstd_level": 1, "interleave": "band", "blockysize": 64}
+    with (
+        rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_TIFF_INTERNAL_MASK=True),
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        try:
+            with rasterio.open(
+                path, "w", "GTiff", width, height, count, dtype="float32", nodata=np.nan, **options
+            ) as raster:
+                raster.descriptions = tuple(names)
+                raster.write(bands)
+                if is_shown is not None:
+                    raster.write_mask(is_shown)
+        except _FAILURES as error:
+            raise OutputError(f"{path} cannot be written; check the free space") from error

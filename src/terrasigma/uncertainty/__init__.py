@@ -11,7 +11,11 @@ from terrasigma.uncertainty.fitting import (
     fit_variance_scale,
 )
 from terrasigma.uncertainty.ranking import RiskCoverage, error_auroc, risk_coverage
-from terrasigma.uncertainty.regression import RegressionUncertainty, decompose_regression
+from terrasigma.uncertainty.regression import (
+    RegressionUncertainty,
+    decompose_regression,
+    interval_score,
+)
 from terrasigma.uncertainty.scores import (
     Reliability,
     brier_score,
@@ -41,6 +45,7 @@ __all__ = [
     "fit_calibration",
     "fit_conformal",
     "fit_variance_scale",
+    "interval_score",
     "log_loss",
     "reliability",
     "risk_coverage",

@@ -1,4 +1,4 @@
-"""Split an ensemble's doubt about a number into two variances."""
+"""Split an ensemble's doubt about a number into two variances, and score intervals."""
 
 from dataclasses import dataclass
 
@@ -37,3 +37,14 @@ def decompose_regression(
             raise InputError("variances must not be negative; are they log variances?")
         aleatoric = variances.mean(axis=0)
     return RegressionUncertainty(means.mean(axis=0), aleatoric, epistemic, aleatoric + epistemic)
+
+
+def interval_score(
+    truth: ArrayLike, lower: ArrayLike, upper: ArrayLike, coverage: float
+) -> np.ndarray:
+    """Each interval's width, and a penalty if it misses (Gneiting and Raftery). Less is better."""
+    if not 0 < coverage < 1:
+        raise InputError(f"coverage must lie between 0 and 1, not {coverage}")
+    truth, lower, upper = map(as_floats, (truth, lower, upper))
+    miss = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)
+    return upper - lower + 2 / (1 - coverage) * miss

@@ -1,0 +1,116 @@
+"""Match each photo with its calibration, depth maps and pose, before any slow work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from terrasigma.errors import InputError
+from terrasigma.io import cameras, photos
+from terrasigma.io.cameras import Camera
+from terrasigma.io.poses import Pose
+from terrasigma.road.lens import Lens, fit_lens
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    image: Path
+    lens: Lens
+    maps: tuple[Path, ...]
+    exif_pose: Pose | None
+    inputs: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class CameraOptions:
+    source: Camera | Path | None
+    rectified: bool
+    size: tuple[int, int] | None
+    height: float | None
+    pitch: float | None
+
+
+class Matcher:
+    def __init__(self, options: CameraOptions, depths: Sequence[Path], n_photos: int) -> None:
+        self._options, self._depths = options, depths
+        self._read = cache(cameras.read_camera)
+        for depth in depths:
+            if not depth.exists():
+                raise InputError(f"depth map {depth} does not exist")
+            if n_photos > 1 and not depth.is_dir():
+                raise InputError(
+                    f"{depth} is one depth map for {n_photos} photos; give a folder of maps named as they are"
+                )
+        if isinstance(options.source, Path) and not options.source.is_dir():
+            self._read(options.source, rectified=options.rectified)
+
+    def job(self, name: str, image: Path) -> Job:
+        header, options = photos.read_header(image), self._options
+        camera, file = self._camera(name, image, header)
+        if options.size:
+            camera = replace(camera, width=options.size[0], height=options.size[1])
+        given = {"height_m": options.height, "pitch_deg": options.pitch}
+        camera = replace(
+            camera, **{field: value for field, value in given.items() if value is not None}
+        )  # type: ignore[arg-type]
+        lens = fit_lens(camera, header.shape, header.orientation, str(image))
+        maps = tuple(depth_map(depth, name, image) for depth in self._depths)
+        return Job(name, image, lens, maps, header.pose, (image, *maps, *([file] if file else [])))
+
+    def _camera(
+        self, name: str, image: Path, header: photos.PhotoHeader
+    ) -> tuple[Camera, Path | None]:
+        source = self._options.source
+        if isinstance(source, Camera):
+            return source, None
+        if source is None:
+            file = photos.companion(image.parent, ["camera"], cameras.SUFFIXES)
+            if file is None and header.camera:
+                return header.camera, None
+            if file is None:
+                raise InputError(
+                    f"{image} has no focal length in its EXIF, and no camera.json beside it; give --camera"
+                )
+        elif source.is_dir():
+            file = photos.companion(
+                source, [name, image.stem, f"{name}/camera", "camera"], cameras.SUFFIXES
+            )
+            if file is None:
+                raise InputError(f"{source} holds no calibration called {name}, for {image}")
+        else:
+            file = source
+        return self._read(file, rectified=self._options.rectified), file
+
+
+def depth_map(source: Path, name: str, image: Path) -> Path:
+    if not source.is_dir():
+        return source
+    names = name, f"{name}_depth", image.stem, image.absolute().parent.name
+    # A PNG photo may lie in the same folder, under the same name.
+    tries = (
+        photos.companion(source, [own], [suffix])
+        for own in names
+        for suffix in photos.DEPTH_SUFFIXES
+    )
+    if found := next((path for path in tries if path and not path.samefile(image)), None):
+        return found
+    raise InputError(f"{source} holds no depth map called {name}, for {image}")
+
+
+def match_poses(table: Mapping[str, Pose], jobs: Sequence[Job]) -> dict[str, Pose]:
+    """A row may give a photo's name, its file's name or its path."""
+    by_name: dict[str, list[Pose]] = {}
+    for text, pose in table.items():
+        path = PureWindowsPath(text)
+        for key in {text, path.name, f"{path.parent.name}/{path.name}"}:
+            by_name.setdefault(key.casefold(), []).append(pose)
+    found = {}
+    for job in jobs:
+        keys = [f"{job.image.absolute().parent.name}/{job.image.name}", job.name]
+        keys += [job.image.name] * (job.name == job.image.stem)
+        if poses := next(
+            (own for key in keys if len(own := by_name.get(key.casefold(), [])) == 1), None
+        ):
+            found[job.name] = poses[0]
+    return found
