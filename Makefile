@@ -1,28 +1,30 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 DATA ?= ../shared/data/lidar
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
 
 .PHONY: demo test lint model benchmark
 
-demo: .venv/base
+demo: $(VENV)/base
 	$(BIN)/terrasigma demo --overwrite
 
-test: .venv/dev
+test: $(VENV)/dev
 	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: .venv/dev
+lint: $(VENV)/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-model: .venv/dev
+model: $(VENV)/dev
 	$(BIN)/python training/build_builtin.py $(DATA)
 	$(BIN)/python training/build_judge.py $(DATA)
 
-benchmark: .venv/dev
+benchmark: $(VENV)/dev
 	$(BIN)/python benchmarks/speed.py $(DATA)
 	$(BIN)/python benchmarks/deliveries.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
@@ -35,12 +37,12 @@ benchmark: .venv/dev
 	$(BIN)/python benchmarks/spectral_speed.py $(DATA)/../spectral
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+$(VENV)/base: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+$(VENV)/dev: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
 	touch $@
