@@ -1,8 +1,25 @@
+import gc
+import os
 from pathlib import Path
 
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# Dask would sample each worker's stack a hundred times a second, for a dashboard that is off.
+os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so searching it for cycles again and again is a waste."""
+    gc.freeze()
+
+
+@pytest.fixture
+def few_prototypes(monkeypatch):
+    """For lidar models of a step or two, whose time would go on a novelty that nothing checks."""
+    monkeypatch.setattr("terrasigma.lidar.learning.fit._PROTOTYPE_POINTS", 2000)
+    monkeypatch.setattr("terrasigma.lidar.learning.fit._PROTOTYPE_CROPS", (4, 4))
 
 
 @pytest.fixture(scope="session")

@@ -54,8 +54,9 @@ def test_train_classify_and_evaluate_speak_json(tmp_path):
         tmp_path / "m",
         tmp_path / "b.las",
     )
-    trained = result_of("train", tile, "-o", model, "--from", "builtin", "--steps", 2, without=[])
-    assert trained["steps"] == 2
+    options = "--from", "builtin", "--steps", 2, "--distil", 12
+    trained = result_of("train", tile, "-o", model, *options, without=[])
+    assert (trained["steps"], trained["kept_squares"]) == (2, 12)
     options = ["--model", model, "--keep-classes", "6, 1", "--vegetation-heights", "1,3"]
     classified = result_of("classify", tile, "-o", out, *options)
     assert "metres are assumed" in classified["notes"][0]

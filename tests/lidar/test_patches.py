@@ -156,6 +156,7 @@ def test_training_on_patches_keeps_the_classes_that_they_lack(tmp_path):
         assert recalls[1] > 0.6 * recalls[0]
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_whole_tiles_drop_what_they_lack_and_finer_classes_start_from_their_whole(tmp_path):
     codes = survey().classification
     dales = np.select([codes == 2, codes == 1, codes == 6], [1, 3, 8], 2)
@@ -169,6 +170,7 @@ def test_whole_tiles_drop_what_they_lack_and_finer_classes_start_from_their_whol
     assert car == pytest.approx(load_model().learner.weights[0]["output.weight"][..., 0], abs=0.01)
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_patches_are_read_in_the_codes_of_the_model_that_wrote_them(tmp_path):
     builtin, tile = load_model(), write_survey(tmp_path / "tile.laz")
     shifted = tuple(replace(c, codes=tuple(k + 1 for k in c.codes)) for c in builtin.classes)
@@ -186,6 +188,7 @@ def test_patches_are_read_in_the_codes_of_the_model_that_wrote_them(tmp_path):
         train(stripped, tmp_path / "b.tsm", start_from=own, steps=1)
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_a_tuned_model_inherits_no_code_that_its_tiles_cannot_hold(tmp_path):
     scene = survey()
     codes = scene.classification * (scene.xyz[:, 0] < 20) * np.isin(scene.classification, [2, 5])

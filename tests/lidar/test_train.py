@@ -35,7 +35,7 @@ def test_from_scratch_it_learns_the_users_own_codes(tmp_path):
     for seed in (2_000_000, 2_000_002, 2_000_003):
         scene = survey(seed)
         write_survey(folder / f"{seed}.LAZ", scene, classification=own_codes(scene))
-    result = train(folder, tmp_path / "model.tsm", steps=200)
+    result = train(folder, tmp_path / "model.tsm", steps=100)
     assert [c.codes for c in result.classes] == [(40,), (41,), (42,)]
     assert 0.07 < result.held_out_points / result.training_points < 0.3
 
@@ -46,6 +46,7 @@ def test_from_scratch_it_learns_the_users_own_codes(tmp_path):
     assert load_model(result.model).calibration.temperature == result.temperature
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_from_the_built_in_model_one_step_already_knows_the_classes_by_name(tmp_path):
     scheme = tmp_path / "mine.toml"
     scheme.write_text("unlabelled = [0]\n[classes]\nvegetation = 42\nbuilding = 41\nground = 40\n")
@@ -58,6 +59,7 @@ def test_from_the_built_in_model_one_step_already_knows_the_classes_by_name(tmp_
     assert set(labels(tmp_path / "out.laz")[:, 0]) == {40, 41, 42}
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_labels_in_held_out_blocks_never_reach_the_weights(tmp_path):
     scene = survey()
     with SurveySet() as data:
@@ -87,6 +89,7 @@ def test_a_rare_class_does_not_take_over_a_catch_all(tmp_path):
     assert (found[(codes == 1) & np.isin(scene.classification, [5, 6])] == 1).mean() > 0.95
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_a_partial_label_that_can_teach_nothing_is_named(tmp_path):
     scheme = tmp_path / "mine.toml"
     scheme.write_text("[classes]\nground = 2\n[partial]\n5 = { any = ['vegetation'] }")
@@ -118,6 +121,7 @@ def test_tiles_without_two_classes_are_refused(tmp_path, codes, cause):
     assert list(tmp_path.iterdir()) == [tile]
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_a_tile_too_small_to_hold_any_out_says_that_it_is_uncalibrated(tmp_path):
     tile = write_tile(tmp_path / "tiny.las", [[3, 0.5, 0], [3, 0.5, 5]], classification=[2, 6])
     result = train(tile, tmp_path / "model.tsm", steps=2)

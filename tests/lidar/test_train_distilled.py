@@ -66,6 +66,7 @@ def test_a_survey_with_no_square_left_gives_no_crop_but_verdicts_stay():
         assert all(sampler(random).allowed.any() for _ in range(8))
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_it_changes_the_weights_but_not_the_classes_or_what_is_held_out(tmp_path):
     tile = write_survey(tmp_path / "tile.laz")
     whole, few, every = (

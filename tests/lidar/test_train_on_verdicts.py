@@ -35,6 +35,7 @@ def read(data, audit):
     return data.surveys[0]
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_each_point_has_the_label_that_its_review_gives_it(tmp_path):
     audit = flat_audit(tmp_path, doubted=range(1000))
     judge(audit, "audit.laz", CONFIRMED, range(300), 9)
@@ -99,6 +100,7 @@ def test_a_partly_reviewed_error_is_not_repeated_elsewhere(tmp_path):
     assert recall(audit.folder) > 0.7
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_the_audits_scheme_bands_and_units_are_the_defaults(tmp_path):
     audit = flat_audit(tmp_path, codes=np.tile([2, 3, 5, 65], N // 4), scheme="lidarhd")
     bands = PointClass("vegetation", (3, 5), (0.7,))
@@ -118,6 +120,7 @@ def test_the_audits_scheme_bands_and_units_are_the_defaults(tmp_path):
     assert "--units sets metre" in result.notes[0]
 
 
+@pytest.mark.usefixtures("few_prototypes")
 def test_a_class_that_is_only_doubted_is_not_learnt(tmp_path):
     audit = flat_audit(tmp_path, doubted=range(100), codes=np.repeat([9, 2, 6], [100, 2900, 3000]))
     result = train(audit.folder, tmp_path / "model.tsm", steps=1)

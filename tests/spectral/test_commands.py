@@ -1,11 +1,12 @@
 """Training and evaluation from end to end, the model's file, and the pages."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from commands import result_of, terrasigma
+from commands import terrasigma
 from cubes import fields, read, write
 from report_pages import MARKUP, image, in_chromium, rgba, table, text
 from sklearn.metrics import jaccard_score, roc_auc_score
@@ -26,10 +27,13 @@ def quick(folder, output, **options):
     return spectral.train(folder / "cube.tif", folder / "labels.tif", output, **options)
 
 
-def test_the_three_commands(folder, tmp_path):
+def test_the_three_commands(folder, tmp_path, monkeypatch):
     def run(*arguments):
-        return result_of("spectral", *arguments, without=(), cwd=tmp_path)
+        done = CliRunner().invoke(app, ["spectral", *map(str, arguments), "--json"])
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout, parse_constant=pytest.fail)
 
+    monkeypatch.chdir(tmp_path)
     cube, labels = folder / "cube.tif", folder / "labels.tif"
     options = "--steps", 20, "--bad-bands", "1-2,5", "--name", "3=wheat", "--method", "batch"
     trained = run("train", cube, "--labels", labels, "-o", "m.tsm", *options)
