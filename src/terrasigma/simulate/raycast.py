@@ -105,15 +105,19 @@ def cast(
     directions: ArrayLike,
     beam: Beam,
     rng: np.random.Generator,
+    cells_each: float = 1.0,
 ) -> Echoes:
-    """Trace rays with unit `directions`, shape (n, 3), from one origin or one each."""
+    """Trace rays with unit `directions`, shape (n, 3), from one origin or one each.
+
+    More `cells_each` primitive are quicker where many rays meet a few crowded primitives.
+    """
     directions = np.array(directions, dtype=float, ndmin=2, order="C")
     origins = np.array(np.broadcast_to(origins, directions.shape), dtype=float, order="C")
     distance = np.zeros((len(directions), beam.max_returns))
     primitive = np.full(distance.shape, -1, np.int32)
     if len(primitives):
         settings = (*(float(value) for value in beam[:4]), bool(beam.is_narrow))
-        grid = _build_grid(primitives, beam.radius)
+        grid = _build_grid(primitives, beam.radius, cells_each)
         _trace(primitives, grid, origins, directions, settings, rng, distance, primitive)
     found = primitive >= 0
     ray, slot = np.nonzero(found)
@@ -121,12 +125,13 @@ def cast(
     return Echoes(ray, distance[found], primitive[found], (slot + 1).astype(np.uint8), count)
 
 
-def _build_grid(primitives: np.ndarray, padding: float) -> tuple:
-    """Cubic cells, about one a primitive, each listing the primitives whose boxes touch it."""
+def _build_grid(primitives: np.ndarray, padding: float, cells_each: float) -> tuple:
+    """Cubic cells, each listing the primitives whose boxes touch it."""
     lower, upper = bounds(primitives, padding)
     corner = lower.min(axis=0)
     extent = upper.max(axis=0) - corner
-    cell = float(np.cbrt(np.maximum(extent, extent.max() / 20).prod() / len(primitives)))
+    room = np.maximum(extent, extent.max() / 20).prod()
+    cell = float(np.cbrt(room / (len(primitives) * cells_each)))
     first, last = (((side - corner) / cell).astype(np.int64) for side in (lower, upper))
     shape = last.max(axis=0) + 1
     starts = np.zeros(shape.prod() + 1, np.int64)

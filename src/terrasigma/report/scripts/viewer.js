@@ -2,7 +2,8 @@
 //
 // A cloud has `xyz` (float32 metres, z up), `colours` (RGBA bytes in a uint32 each), `spacing` (the
 // usual gap between points) and `marked`: how many of its first points get an outline, which also
-// shows through whatever hides them. A marked point whose alpha is 0 goes without.
+// shows through whatever hides them. A marked point whose alpha is 0 goes without. It may have
+// `widest`: the most pixels that a point may span.
 
 import { Surface } from "./surface.js";
 
@@ -62,7 +63,9 @@ void main() {
 export class Viewer {
   cloud = null;
   isOutlined = true;
-  // Hooks: one draws over the cloud; the other is `Surface`'s.
+  hasCompass = true;
+  // Hooks: one may change the cloud; one draws over it; the last is `Surface`'s.
+  beforeDraw = () => {};
   annotate = () => {};
   lasso = () => null;
 
@@ -126,6 +129,10 @@ export class Viewer {
     this.camera.distance = distance;
   }
 
+  get eye() {
+    return this.#frame().eye;
+  }
+
   // A function from metres to the pane's pixels. What lies behind the eye comes out as NaN.
   projector() {
     const { right, up, forward, eye } = this.#frame();
@@ -140,10 +147,11 @@ export class Viewer {
 
   draw() {
     if (!this.cloud) return;
+    this.beforeDraw();
     this.#fitTargets();
     this.#drawPoints();
     this.#shade();
-    this.#drawCompass();
+    if (this.hasCompass) this.#drawCompass();
     this.annotate(this.surface, this.projector());
   }
 
@@ -217,7 +225,7 @@ export class Viewer {
     gl.uniform2f(uniform("lens"), height / width / TAN_HALF_FIELD, 1 / TAN_HALF_FIELD);
     gl.uniform1f(uniform("reach"), this.camera.distance);
     const pass = (first, count, fewest, extra, isOutline) => {
-      const sizes = [(cloud.spacing * height) / 2 / TAN_HALF_FIELD, fewest, 7, extra];
+      const sizes = [(cloud.spacing * height) / 2 / TAN_HALF_FIELD, fewest, cloud.widest ?? 7, extra];
       gl.uniform4fv(uniform("sizes"), sizes.map((pixels) => pixels * ratio));
       gl.uniform1f(uniform("isOutline"), isOutline);
       // An outline only marks the alpha channel, for the shading to tint.

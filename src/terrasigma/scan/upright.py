@@ -1,0 +1,100 @@
+"""Find a room's own axes, so that it may arrive turned any way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from terrasigma.errors import InputError
+from terrasigma.io.depth_frames import DepthFrames
+
+type Up = str | Sequence[float] | None
+
+_FRAMES, _PAIRS, _SAMPLES, _CANDIDATES = 12, 4, 4000, 200
+_PARALLEL = np.cos(np.radians(12))
+
+
+def parse_up(up: Up) -> NDArray[np.float64] | None:
+    """An axis such as "z" or "-y", or three numbers. None and "auto" leave it to be found."""
+    if up is None or (isinstance(up, str) and up == "auto"):
+        return None
+    try:
+        if isinstance(up, str) and (name := up.strip().lower().lstrip("+-")) in ("x", "y", "z"):
+            return np.eye(3)["xyz".index(name)] * (-1 if "-" in up else 1)
+        vector = np.array(up.split(",") if isinstance(up, str) else up, np.float64).reshape(3)
+        if 0 < (length := np.linalg.norm(vector)) < np.inf:
+            return vector / length
+    except ValueError:
+        pass
+    raise InputError(f"--up takes auto, an axis such as z or -y, or X,Y,Z; not {up!r}")
+
+
+def axes_of_frames(frames: DepthFrames, up: NDArray | None = None) -> NDArray[np.float64]:
+    """People hold a camera roughly upright, which settles which axis is up."""
+    camera, normals = frames.camera, []
+    step = max(round(camera.fx / 30), 1)
+    for k in np.unique(np.linspace(0, len(frames) - 1, _FRAMES).round().astype(int)):
+        depth = frames.depth(k)[::step, ::step]
+        xyz = np.where(depth > 0, depth, np.nan)[..., None] * camera.rays[::step, ::step]
+        facing = np.cross(xyz[2:, 1:-1] - xyz[:-2, 1:-1], xyz[1:-1, 2:] - xyz[1:-1, :-2])
+        facing = facing[np.linalg.norm(facing, axis=-1) > 0] @ frames.poses[k, :3, :3].T
+        normals.append(facing / np.linalg.norm(facing, axis=1, keepdims=True))
+    return room_axes(np.concatenate(normals), -frames.poses[:, :3, 1].mean(axis=0), up)
+
+
+def axes_of_surface(
+    normals: NDArray, up: NDArray | None = None, usual: ArrayLike = (0, 0, 1)
+) -> NDArray[np.float64]:
+    """With no cameras to go by, the floor has to show. Where it does not, most files have z up."""
+    return room_axes(normals, np.multiply(usual, 0.15), up)
+
+
+def are_inverted(frames: DepthFrames) -> bool:
+    """Whether the poses are world-to-camera, which would fuse to nonsense without any error."""
+    camera, agreeing, total = frames.camera, np.zeros(2), 0
+    step, gap = max(camera.width // 24, 1), max(min(len(frames) // 10, 10), 1)
+    for k in np.unique(
+        np.linspace(0, len(frames) - 1 - gap, _PAIRS * (len(frames) > 1)).astype(int)
+    ):
+        first, second = frames.depth(k)[::step, ::step], frames.depth(k + gap)
+        xyz = (first[..., None] * camera.rays[::step, ::step])[first > 0]
+        here, there, total = frames.poses[k], frames.poses[k + gap], total + len(xyz)
+        for way, move in enumerate([np.linalg.solve(there, here), there @ np.linalg.inv(here)]):
+            x, y, z = (xyz @ move[:3, :3].T + move[:3, 3]).T
+            u = np.rint(camera.fx * x / z.clip(1e-3) + camera.cx).clip(0, camera.width - 1)
+            v = np.rint(camera.fy * y / z.clip(1e-3) + camera.cy).clip(0, camera.height - 1)
+            agreeing[way] += (np.abs(second[v.astype(int), u.astype(int)] - z) < 0.02 * z).sum()
+    return bool(agreeing[1] > max(2 * agreeing[0], 0.25 * total))
+
+
+def room_axes(normals: NDArray, hint: NDArray, up: NDArray | None) -> NDArray[np.float64]:
+    """Rows x, y and z: square to most surfaces, with z up. Normals point into the open.
+
+    Of the six ways up, that wins which most surface faces and which agrees best with `hint`.
+    """
+    normals = normals[:: len(normals) // _SAMPLES + 1]
+    # With these, even an empty scan or a single wall has axes.
+    normals = np.vstack([normals, np.eye(3)])
+    first = _commonest(normals) if up is None else up
+    level = normals - np.outer(normals @ first, first)
+    lengths = np.linalg.norm(level, axis=1)
+    is_across = lengths >= min(_PARALLEL, lengths.max())
+    second = _commonest(level[is_across] / lengths[is_across, None])
+    axes = np.array([second, np.cross(first, second), first])
+    for _ in range(8):
+        along = normals @ axes.T
+        pulls = (np.sign(along) * (np.abs(along) > _PARALLEL)).T @ normals + 1e-3 * axes
+        if up is not None:
+            pulls[2] = 1e6 * up
+        left, _, right = np.linalg.svd(pulls)
+        axes = left @ right
+    ways = np.vstack([axes, -axes])
+    facing = (normals @ ways.T > _PARALLEL).mean(axis=0)
+    best = 2 if up is not None else int((facing + ways @ hint).argmax())
+    z, x = ways[best], axes[(best + 1) % 3]
+    return np.array([x, np.cross(z, x), z])
+
+
+def _commonest(directions: NDArray) -> NDArray[np.float64]:
+    candidates = directions[:: len(directions) // _CANDIDATES + 1]
+    return candidates[(np.abs(candidates @ directions.T) > _PARALLEL).sum(axis=1).argmax()]
