@@ -13,6 +13,7 @@ from torch import Tensor
 from terrasigma.compiled.workers import ahead, available_cores
 from terrasigma.errors import TerrasigmaError
 from terrasigma.nets.checkpoints import Checkpoint
+from terrasigma.nets.muon import Muon
 from terrasigma.progress import Progress, silent
 
 
@@ -81,9 +82,7 @@ def _optimisers(parameters: Sequence[Tensor], decay: float) -> list[torch.optim.
     others = [p for p in parameters if p.ndim != 2]
     optimisers: list[torch.optim.Optimizer] = []
     if matrices:
-        optimisers.append(
-            torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
-        )
+        optimisers.append(Muon(matrices, decay))
     if others:
         optimisers.append(torch.optim.AdamW(others, weight_decay=decay, fused=True))
     return optimisers
