@@ -21,6 +21,9 @@ from terrasigma.cli import (
     evaluate,
     objects,
     review,
+    road,
+    roofs,
+    scan,
     spectral,
     train,
 )
@@ -48,6 +51,9 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(spectral.app, name="spectral")
+app.add_typer(roofs.app, name="roofs")
+app.add_typer(road.app, name="road")
+app.add_typer(scan.app, name="scan")
 
 
 def _show_version(wanted: bool) -> None:

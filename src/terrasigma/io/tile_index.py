@@ -36,6 +36,11 @@ class Table:
     is_text: bool = False
     """Whether headings, if there are any, are still among its rows."""
 
+    @property
+    def fields(self) -> dict[str, list[str]]:
+        """A layer's columns by their own names, in lower case; a text's by their numbers."""
+        return {k.lower().removeprefix("column ").strip("'\""): v for k, v in self.columns.items()}
+
 
 @dataclass(frozen=True, eq=False)
 class TileIndex:
@@ -65,6 +70,16 @@ def read_index(path: Path) -> TileIndex:
     if not tables:
         raise InputError(f"index {path} lists no tiles; {_KINDS}")
     return TileIndex(path, tuple(tables))
+
+
+def read_tables(path: Path, role: str, contents: str, remedy: str) -> tuple[Table, ...]:
+    """As `read_index`, for a file that has another `role`, and should hold other `contents`."""
+    try:
+        return read_index(path).tables
+    except InputError as error:
+        finding = str(error).removeprefix(f"index {path}").split(";")[0]
+        finding = finding.replace("lists no tiles", f"has no {contents}")
+        raise InputError(f"{role} {path}{finding}; {remedy}") from error
 
 
 def _text_table(path: Path) -> Table:

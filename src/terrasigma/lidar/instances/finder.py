@@ -19,7 +19,15 @@ from terrasigma.lidar.instances import fragments, slender
 from terrasigma.lidar.instances.found import Objects
 from terrasigma.lidar.instances.fragments import Cutter, Fragments
 from terrasigma.lidar.instances.kernels.cells import BITS, MARGIN, SQUARE_BITS
-from terrasigma.lidar.instances.kernels.opinions import GROUND, N_OPINIONS, NONE, POLE, WIRE, opine
+from terrasigma.lidar.instances.kernels.opinions import (
+    BUILDING,
+    GROUND,
+    N_OPINIONS,
+    NONE,
+    POLE,
+    WIRE,
+    opine,
+)
 from terrasigma.lidar.instances.legend import Legend, kinds_of
 from terrasigma.lidar.instances.methods import METHODS
 from terrasigma.lidar.instances.plans import Sheet
@@ -40,6 +48,7 @@ class Haul:
 
     fragments: dict[int, Fragments]
     slender: list[Slender]
+    building_points: list[NDArray[np.float64]]
 
 
 def assembled(hauls: Sequence[Haul]) -> Objects:
@@ -85,8 +94,9 @@ class Finder(ExitStack):
         look = partial(self._look, model, workers=workers) if model else self._take
         classify_blocks(self.grid, partial(look, legend), workers, progress, self._block_bytes)
 
-    def cut(self, method: str, workers: Workers) -> list[Haul]:
-        cut = partial(self._cut, method)
+    def cut(self, method: str, workers: Workers, for_roofs: bool = False) -> list[Haul]:
+        """`for_roofs` finds only buildings, and keeps their points."""
+        cut = partial(self._cut, method, for_roofs)
         return list(self.grid.map(cut, heights.HALO_METRES, workers, self._block_bytes))
 
     def _take(self, legend: Legend, block: Block) -> None:
@@ -122,7 +132,7 @@ class Finder(ExitStack):
             for column, values, rest in zip(columns, out, ([GROUND, NONE], [0]), strict=True):
                 column.write(piece.runs, _spread(values, asked, len(codes), rest))
 
-    def _cut(self, method: str, block: Block) -> Haul:
+    def _cut(self, method: str, for_roofs: bool, block: Block) -> Haul:
         def pieces() -> chain[tuple[Piece, bool]]:
             own, halo = block.pieces(), block.pieces(heights.HALO_METRES, beyond=0)
             return chain(((piece, True) for piece in own), ((piece, False) for piece in halo))
@@ -133,21 +143,24 @@ class Finder(ExitStack):
             sheet.add_ground(piece.cloud, kinds[-1])
         for (piece, is_own), own in zip(pieces(), kinds, strict=True):
             sheet.add(piece.cloud, own, is_own)
-        plans = ((kind, link, sheet.plan(kind)) for kind, link in METHODS[method].items())
+        links = {BUILDING: METHODS[method][BUILDING]} if for_roofs else METHODS[method]
+        plans = ((kind, link, sheet.plan(kind)) for kind, link in links.items())
         cutters = {
             kind: Cutter(sheet, plan, kind, link(plan))
             for kind, link, plan in plans
             if sheet.is_own(*plan.xy).any()
         }
-        quality, points = sheet.quality(), []
+        quality, points, roofs = sheet.quality(), [], []
         for (piece, is_own), own in zip(pieces(), kinds, strict=True):
             opinions = self._opinions.read(piece.runs)
             for cutter in cutters.values():
                 cutter.add(piece.cloud, own, opinions)
             is_slender = (own == POLE) | (own == WIRE)
-            if is_own and len(rows := np.flatnonzero(is_slender[:, 0] | is_slender[:, 1])):
+            if is_own and for_roofs:
+                roofs.append(block.in_metres(piece.cloud[own[:, 0] == BUILDING]))
+            elif is_own and len(rows := np.flatnonzero(is_slender[:, 0] | is_slender[:, 1])):
                 cloud = piece.cloud[rows]
                 x, y = (cloud.T[:2] >> BITS) + MARGIN >> SQUARE_BITS
                 around = sheet.heights(cloud, np.ones(len(rows), bool)), quality[:, x, y].T
                 points.append(Slender(block.in_metres(cloud), own[rows], opinions[rows], *around))
-        return Haul({kind: cutter.finish() for kind, cutter in cutters.items()}, points)
+        return Haul({kind: cutter.finish() for kind, cutter in cutters.items()}, points, roofs)

@@ -13,7 +13,7 @@ from terrasigma.errors import InputError
 from terrasigma.io.crs import horizontal_part, same_across
 from terrasigma.io.folders import Paths, listed
 from terrasigma.io.locations import Location
-from terrasigma.io.tile_index import read_index
+from terrasigma.io.tile_index import read_tables
 from terrasigma.lidar.deliveries.studies import Study
 from terrasigma.lidar.instances import runs as cell_sets
 from terrasigma.lidar.instances.found import Floats, Objects
@@ -36,22 +36,21 @@ class Polygons:
     rings: Outlines
     crs: pyproj.CRS | None
     notes: list[str]
+    columns: dict[str, list[str]]
+    """By name, in lower case."""
 
     @classmethod
-    def read(cls, path: Path, usual_kind: int) -> Self:
+    def read(
+        cls, path: Path, usual_kind: int, role: str = "reference", remedy: str = _REMEDY
+    ) -> Self:
         """The first layer that has any. A column called `kind` may name each one's kind."""
-        try:
-            tables = read_index(path).tables
-        except InputError as error:
-            finding = str(error).removeprefix(f"index {path}").split(";")[0]
-            finding = finding.replace("lists no tiles", "has no polygons")
-            raise InputError(f"reference {path}{finding}; {_REMEDY}") from error
+        tables = read_tables(path, role, "polygons", remedy)
         layers = [(table, [*map(_rings, table.outlines or ())]) for table in tables]
         if not (layers := [(table, rings) for table, rings in layers if any(rings)]):
-            raise InputError(f"reference {path} has no polygons; {_REMEDY}")
+            raise InputError(f"{role} {path} has no polygons; {remedy}")
         table, rings = layers[0]
-        named = {name.lower(): cells for name, cells in table.columns.items()}
-        kinds = np.array([*map(kind_named, named.get("column 'kind'", [""] * len(rings)))])
+        named = table.fields
+        kinds = np.array([*map(kind_named, named.get("kind", [""] * len(rings)))])
         kinds[~np.isin(kinds, [*KIND_NAMES])] = usual_kind
         owners = np.arange(len(rings)).repeat([*map(len, rings)])
         every = [ring for own in rings for ring in own]
@@ -67,9 +66,12 @@ class Polygons:
             crs = None
         if not crs:
             notes.append(f"{path.name} gives no CRS, so it is taken to have the tiles'")
-        return cls(kinds, shapes, crs, notes)
+        return cls(kinds, shapes, crs, notes, named)
 
     def within(self, frame: Frame) -> Reference:
+        return _covered(frame, self.kind, self.in_metres(frame))
+
+    def in_metres(self, frame: Frame) -> Outlines:
         corners = self.rings.corners
         ours, theirs = (crs and horizontal_part(crs).to_2d() for crs in (frame.crs, self.crs))
         if ours and theirs and all(crs.is_projected or crs.is_geographic for crs in (ours, theirs)):
@@ -77,8 +79,7 @@ class Polygons:
             corners = np.column_stack(move.transform(*corners.T))
         with np.errstate(all="ignore"):
             metres = frame.units.from_file(corners)
-        rings = Outlines(metres, self.rings.counts, self.rings.owners, self.rings.is_hole)
-        return _covered(frame, self.kind, rings)
+        return replace(self.rings, corners=metres)
 
 
 class ReferenceSource:

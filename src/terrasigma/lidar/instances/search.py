@@ -21,7 +21,7 @@ from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.instances.finder import Finder, Haul, assembled
 from terrasigma.lidar.instances.found import Floats, Objects
 from terrasigma.lidar.instances.kernels.cells import Numbers
-from terrasigma.lidar.instances.kernels.opinions import OURS
+from terrasigma.lidar.instances.kernels.opinions import BUILDING, OURS
 from terrasigma.lidar.instances.legend import Legend
 from terrasigma.lidar.labelling import FIELDS
 from terrasigma.lidar.model import Model
@@ -42,6 +42,8 @@ class Frame:
     """Each tile's, in metres and without copies or far strays."""
     points: Numbers
     objects: Objects
+    building_points: list[Floats]
+    """In parts, and only from a search `for_roofs`."""
 
     @property
     def units(self) -> Units:
@@ -78,6 +80,8 @@ class Search:
     model: Model | None = None
     code_counts: Numbers | None = None
     """Of the whole delivery. A parcel that is all of it counts them as it reads."""
+    for_roofs: bool = False
+    """Find only buildings, keep their points, and ask the model only if none are delivered."""
 
     def frames(self, tiles: TileSet) -> list[Frame]:
         search = self
@@ -91,7 +95,8 @@ class Search:
         frames = []
         for k, members in enumerate(tiles.layout.frames):
             bounds, points = zip(*(facts[member.name] for member in members), strict=True)
-            frames.append(Frame(members, np.array(bounds), np.array(points), assembled(hauls[k])))
+            found = assembled(hauls[k]), [part for own in hauls[k] for part in own.building_points]
+            frames.append(Frame(members, np.array(bounds), np.array(points), *found))
         return frames
 
     def _measure(self, points: Points, units: Units) -> Measured:
@@ -128,9 +133,13 @@ class Search:
             if parcel.rims:
                 cells = _owned_cells(grid, own)
                 grid.focus_on([Chunk([[0, 0]], cells, np.zeros_like(cells))])
-            legend = Legend.of(self.scheme, self.classes, counts)
-            finder.look(self.model, legend, bench.workers, bench.progress)
-            return _Done(tiles, finder.cut(self.method, bench.workers))
+            legend, model = Legend.of(self.scheme, self.classes, counts), self.model
+            if self.for_roofs and self.classes != "model":
+                delivered = Legend.of(self.scheme, "delivered", counts)
+                if self.classes == "delivered" or counts[delivered.chosen[:, 0] == BUILDING].any():
+                    legend, model = delivered, None
+            finder.look(model, legend, bench.workers, bench.progress)
+            return _Done(tiles, finder.cut(self.method, bench.workers, self.for_roofs))
 
 
 def _counted(codes: NDArray[np.uint16]) -> Numbers:

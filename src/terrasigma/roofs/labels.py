@@ -1,0 +1,101 @@
+"""The types that a user gives to roofs: in a table, in the footprints, or as folders."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from terrasigma.errors import InputError
+from terrasigma.io.folders import Paths, listed
+from terrasigma.io.locations import Location
+from terrasigma.io.tile_index import read_tables
+from terrasigma.roofs.buildings import Building
+from terrasigma.roofs.typing_model import UNKNOWN
+
+Labels = str | Path | Mapping[str, str] | Sequence[str]
+MOST_TYPES = 100
+_USUAL_FIELDS = "type", "roof_type", "rooftype", "roof:shape", "class", "label"
+
+
+def with_subfolders(source: Paths) -> list[str | Location]:
+    """A folder of folders stands for those."""
+    found = list[str | Location]()
+    for item in listed(source):
+        inner = sorted(Path(str(item)).glob("[!._]*/")) if Path(str(item)).is_dir() else []
+        found += inner or [item]
+    return found
+
+
+def type_names(
+    buildings: Sequence[Building], labels: Labels | None, field: str | None
+) -> list[str]:
+    """For each building; empty where it has none."""
+    if isinstance(labels, str | Path):
+        labels = _from_table(Path(labels), {own.id for own in buildings}, field)
+    if isinstance(labels, Mapping):
+        return [str(labels.get(own.id, "")) for own in buildings]
+    if labels is not None:
+        if len(labels) != len(buildings):
+            raise InputError(f"there are {len(buildings):,} roofs and {len(labels):,} labels")
+        return [*map(str, labels)]
+    if buildings and buildings[0].fields:
+        name = _type_field([*buildings[0].fields], field, "the footprints")
+        return [own.fields[name] for own in buildings]
+    if field or any(own.outline is not None or not own.member for own in buildings):
+        raise InputError("nothing gives the roofs' types; give --labels, or --footprints with them")
+    return [own.member.location.parent.name for own in buildings if own.member]
+
+
+def numbered(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+    """The types, whatever their case and spacing, and each name's place among them.
+
+    Unknown comes after the last, and no name is -1."""
+    names = [" ".join(name.split()) for name in names]
+    spellings = {name.casefold(): name for name, _ in Counter(names).most_common()[::-1]}
+    keys = sorted(spellings.keys() - {"", UNKNOWN})
+    if len(keys) > MOST_TYPES:
+        raise InputError(
+            f"there are {len(keys):,} types, and the limit is {MOST_TYPES}; check --field"
+        )
+    places = {key: k for k, key in enumerate([*keys, UNKNOWN])} | {"": -1}
+    numbers = np.array([places[name.casefold()] for name in names], np.int64)
+    return tuple(spellings[key] for key in keys), numbers
+
+
+def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
+    """The column of ids is the one that names the most roofs, with or without a file's suffix."""
+    table = read_tables(path, "labels", "rows", "give ids and types, as CSV or a layer")[0]
+    columns = table.fields
+    known = {own.casefold(): own for own in ids}
+
+    def roof_of(cell: str) -> str | None:
+        return known.get(cell.casefold()) or known.get(Path(cell).stem.casefold())
+
+    named = {name: [*map(roof_of, cells)] for name, cells in columns.items()}
+    id_name = max(named, key=lambda name: len(set(named[name]) - {None}))
+    if not any(roofs := named[id_name]):
+        raise InputError(f"labels {path} names none of the roofs, such as {min(ids, default='')!r}")
+    # In a text file the headings are cells, above the first roof.
+    above = next(row for row, roof in enumerate(roofs) if roof) * table.is_text
+    headings = {*_USUAL_FIELDS, (field or "").lower()} - {""}
+    others = {
+        next((cell.lower() for cell in cells[:above] if cell.lower() in headings), name): cells
+        for name, cells in columns.items()
+        if name != id_name and any(cells[above:])
+    }
+    found = dict[str, str]()
+    for roof, cell in zip(roofs, others[_type_field([*others], field, str(path))], strict=True):
+        if roof and cell and found.setdefault(roof, cell).casefold() != cell.casefold():
+            raise InputError(f"labels {path} gives roof {roof} two types; keep one")
+    return found
+
+
+def _type_field(names: list[str], field: str | None, where: str) -> str:
+    tried = [field.lower()] if field else [*_USUAL_FIELDS, *names[: len(names) == 1]]
+    if (name := next((name for name in tried if name in names), None)) is None:
+        raise InputError(
+            f"say which field of {where} has the type, with --field: {', '.join(names)}"
+        )
+    return name
