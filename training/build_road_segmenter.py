@@ -118,7 +118,7 @@ def retouched(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     light += rng.uniform(-0.7, 1.2) * (grey - ndimage.uniform_filter(grey, (3, 3, 1)))
     light = light.clip(0, 1) ** rng.lognormal(0, 0.25) * rng.lognormal(0, 0.2)
     light += (rng.random() < 0.2) * rng.uniform(0, 0.4) * (0.8 - light)
-    return 255 * (light * rng.lognormal(0, 0.04, 3).astype(np.float32)).clip(0, 1)
+    return 255 * (light * rng.lognormal(0, 0.055, 3).astype(np.float32)).clip(0, 1)
 
 
 def crop(examples: list[Example], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -150,7 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path("build/streets"))
     parser.add_argument("--streets", type=int, default=len(road_streets.TRAIN))
-    parser.add_argument("--steps", type=int, default=9000)
+    parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument(
         "-o", type=Path, default=Path(segmenter.__file__).parent / "data/segmenter.tsm"
     )

@@ -71,7 +71,8 @@ def measure(
     model: Annotated[
         list[str] | None,
         typer.Option(
-            help="zoedepth (the default), metric3d, or a hub name, folder or ONNX file. Repeat it to combine."
+            help="zoedepth (the default), metric3d, or a hub name, folder or ONNX file. "
+            "Repeat it to combine."
         ),
     ] = None,
     depth: Annotated[
@@ -93,7 +94,8 @@ def measure(
         str | None,
         typer.Option(
             metavar="X,Y,HEADING[,Z]",
-            help="The camera's place and its degrees from true north, or a CSV file of them. Default: EXIF.",
+            help="The camera's place and its degrees from true north, or a CSV file of them. "
+            "Default: EXIF.",
         ),
     ] = None,
     pose_sigma: Annotated[
@@ -200,7 +202,8 @@ def _measured(result: RoadResult) -> Iterator[str]:
     if len(result.photos) > 1:
         yield f"Found {counts or 'no objects'} in {len(result.photos):,} photos."
     else:
-        yield f"Found {counts or 'no objects'}. The scale's standard error is {result.photos[0].shared_sigma:.0%}."
+        sigma = result.photos[0].shared_sigma
+        yield f"Found {counts or 'no objects'}. The scale's standard error is {sigma:.0%}."
         rows = [
             [f"{o.id} {o.kind}", *map(_metres, (o.distance, o.height, o.width))] for o in objects
         ]
@@ -211,8 +214,8 @@ def _measured(result: RoadResult) -> Iterator[str]:
 
 def _evaluated(result: RoadEvaluation) -> Iterator[str]:
     mean = result.mean
-    yield f"AbsRel {mean.abs_rel:.3f} and RMSE {mean.rmse:.2f} m, on {mean.returns:,} lidar returns."
-    yield f"The 90% intervals cover {mean.coverage:.1%}, with a score of {mean.interval_score:.2f} m."
+    yield f"AbsRel {mean.abs_rel:.3f} and RMSE {mean.rmse:.2f} m, on {mean.returns:,} returns."
+    yield f"The 90% intervals cover {mean.coverage:.1%}, and score {mean.interval_score:.2f} m."
     for title, scores in (("Photo", result.photos), ("Class", result.classes)):
         rows = [
             [

@@ -14,7 +14,7 @@ import yaml
 from terrasigma.errors import InputError
 
 SUFFIXES = (".json", ".yaml", ".yml", ".txt")
-_MOST_BYTES = 1 << 20
+_MOST_BYTES, _MOST_NUMBERS = 1 << 20, 16
 _KITTI = ("P2", "P_rect_02", "P0", "P_rect_00")
 _MATRICES = ("cameramatrix", "k", "intrinsicmatrix", "intrinsics", "mtx", "m1", "k1")
 _DISTORTIONS = (
@@ -66,7 +66,8 @@ def read_camera(path: str | Path, *, rectified: bool = False) -> Camera:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise ValueError("it is over 1 MB")
-        text = data.decode(json.detect_encoding(data), "replace")
+        lines = data.decode(json.detect_encoding(data), "replace").splitlines()
+        text = "\n".join("" if line.lstrip().startswith("//") else line for line in lines)
         return _kitti(text, str(path)) or _described(_fields(text), str(path), rectified)
     except OSError as error:
         raise InputError(f"camera {path} cannot be read ({error.strerror})") from error
@@ -95,9 +96,8 @@ def _fields(text: str) -> dict[str, Any]:
         found = json.loads(text)
     except ValueError:
         # OpenCV's header is not YAML. This loader builds only text, lists and mappings.
-        loader = yaml.BaseLoader(re.sub(r"\A\s*%YAML.*", "", text).expandtabs())
-        node = loader.get_single_node()
-        found = loader.construct_document(node) if node else None
+        plain = re.sub(r"\A\s*%YAML.*", "", text).expandtabs()
+        found = next(yaml.load_all(plain, yaml.BaseLoader), None)
     while isinstance(found, Mapping) and len(found) == 1:
         (found,) = found.values()
     if not isinstance(found, Mapping):
@@ -145,7 +145,7 @@ def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camer
         round(size[1]) if size else None,
         tuple(distortion) if any(distortion) and not rectified else (),
         is_fisheye and not rectified,
-        single("cameraheightm"),
+        single("cameraheightm", "cameraheight"),
         single("pitchdeg", "camerapitchdeg"),
         source,
     )
@@ -172,6 +172,8 @@ def _numbers(value: Any, name: str) -> list[float]:
     rows = value if isinstance(value, list) else [value]
     found = []
     for cell in (cell for row in rows for cell in (row if isinstance(row, list) else [row])):
+        if len(found) > _MOST_NUMBERS:
+            raise ValueError(f"{name} holds too many numbers")
         try:
             found.append(float(cell))
         except TypeError, ValueError:

@@ -120,7 +120,13 @@ def write_bands(
 ) -> None:
     """Floats with no place on the Earth. What is not shown keeps its values, beneath a mask."""
     count, height, width = bands.shape
-    options = {"compress": "zstd", "zstd_level": 1, "interleave": "band", "blockysize": 64}
+    options = {
+        "compress": "deflate",
+        "zlevel": 1,
+        "predictor": 2,
+        "interleave": "band",
+        "blockysize": 64,
+    }
     with (
         rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_TIFF_INTERNAL_MASK=True),
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),

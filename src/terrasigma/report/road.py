@@ -34,7 +34,7 @@ _DEPTH = colours.Ramp(
 _WIDTH = colours.Ramp(
     colours.EPISTEMIC.stops, 1, {0: "0", 0.1: "10%", 0.25: "25%", 0.5: "50%", 1: "100%+"}, steps=40
 )
-_MOST_POINTS, _MOST_LISTED = 50_000, 2_000
+_MOST_POINTS, _MOST_LISTED, _ENOUGH_SIDE = 50_000, 2_000, 800
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,15 @@ def class_picture(labels: NDArray[np.uint8], names: Sequence[str]) -> bytes:
     return packed.getvalue()
 
 
-def render_photo(result: Any, seen: Pictures, names: Sequence[str], version: str) -> str:
+def render_photo(
+    result: Any, photo: Image.Image, seen: Pictures, names: Sequence[str], version: str
+) -> str:
     palette, has_depth = (
         [CLASS_COLOURS[name] for name in names],
         ~seen.is_sky & ~np.isnan(seen.depth),
     )
     packed, widths = io.BytesIO(), _WIDTH.index(seen.half_width)
-    Image.fromarray(seen.photo).save(packed, "JPEG", quality=90)
+    photo.reduce(max(max(photo.size) // _ENOUGH_SIDE, 1)).save(packed, "JPEG", quality=85)
     images = {
         "photo": f"data:image/jpeg;base64,{_text(packed.getvalue())}",
         "objects": png(seen.labels, palette, seen.ids > 0),

@@ -17,6 +17,7 @@ from terrasigma.road.grid import Grid
 from terrasigma.road.lens import Floats, Lens, fit_lens
 from terrasigma.road.objects import RoadObject, find_objects
 from terrasigma.road.scale import USUAL_HEIGHT
+from terrasigma.road.settling import settle
 
 METHODS = ("network", "clusters")
 
@@ -51,7 +52,8 @@ class Analysis:
 def check_options(reach: tuple[float, float], method: str) -> None:
     if not 0 <= reach[0] < reach[1] <= LONGEST_RANGE:
         raise InputError(
-            f"the range must run from 0 m or more to {LONGEST_RANGE:g} m or less, not {reach[0]:g} to {reach[1]:g}"
+            f"the range must run from 0 m or more to {LONGEST_RANGE:g} m or less, "
+            f"not {reach[0]:g} to {reach[1]:g}"
         )
     if method not in METHODS:
         raise InputError(f"--method is {' or '.join(METHODS)}, not {method}")
@@ -66,7 +68,7 @@ def analyse(
     method: str = "network",
     fitted: constants.Constants | None = None,
 ) -> Analysis:
-    """From an upright photo and its raw depth maps. Points are kept whose depth is within `reach`."""
+    """From an upright photo and its raw depth maps. `reach` is the range of depths to keep."""
     check_options(reach, method)
     if not depths:
         raise InputError("at least one depth map is needed")
@@ -84,11 +86,11 @@ def analyse(
         from terrasigma.road.clustering import cluster_probabilities
 
         chances = cluster_probabilities(cloud, depth.points[2])
-        confidence = np.full(grid.shape, np.nan, np.float32)
     else:
         chances = segmenter.shipped().probabilities(small, depth, cloud)
-        confidence = chances.max(axis=0)
-    labels = chances.argmax(axis=0).astype(np.uint8)
+    labels, confidence = settle(chances)
+    if method == "clusters":
+        confidence[:] = np.nan
     objects, ids = find_objects(labels, confidence, depth, cloud, grid.focal)
 
     distributions = []
@@ -116,16 +118,18 @@ def _notes(grid: Grid, depth: Depth) -> list[str]:
     notes, camera = [], grid.lens.camera
     if not all(member.scale.road_share for member in depth.members):
         notes.append(
-            "no road was found, so the scale is not tied to the camera's height and the intervals are wide; "
-            "if the camera looks steeply down, give --pitch"
+            "no road was found, so the scale is not tied to the camera's height and the "
+            "intervals are wide; if the camera looks steeply down, give --pitch"
         )
     elif camera.height_m is None:
         notes.append(
-            f"the camera is taken to be about {USUAL_HEIGHT} m high, which widens the intervals; give --camera-height"
+            f"the camera is taken to be about {USUAL_HEIGHT} m high, which widens the intervals; "
+            "give --camera-height"
         )
     if camera.pitch_deg is None and abs(pitch := np.degrees(depth.road.pitch)) > 10:
         notes.append(
-            f"the camera seems to look {abs(pitch):.0f}° {'down' if pitch > 0 else 'up'}; give --pitch"
+            f"the camera seems to look {abs(pitch):.0f}° {'down' if pitch > 0 else 'up'}; "
+            "give --pitch"
         )
     for member in depth.members:
         if not 0.2 < member.scale.factor < 3:

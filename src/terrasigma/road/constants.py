@@ -21,7 +21,7 @@ class Constants:
     """A pixel's own error for each unit of `intervals.CUES`."""
     below: float
     above: float
-    """How many σ the 90% interval reaches each way."""
+    """How many sigma the 90% interval reaches each way."""
 
 
 @cache

@@ -74,7 +74,7 @@ class Depth:
 
 
 def estimate_depth(maps: Sequence[RawDepth], grid: Grid, constants: Constants) -> Depth:
-    """Each map is scaled alone. They are then averaged, and their disagreement adds to the error."""
+    """Each map is scaled alone. Then they are averaged, and their spread adds to the error."""
     camera = grid.lens.camera
     pitch = math.radians(camera.pitch_deg or 0)
     members = tuple(_scaled(raw, grid, pitch, constants) for raw in maps)
@@ -110,7 +110,7 @@ def _scaled(raw: RawDepth, grid: Grid, pitch: float, constants: Constants) -> Me
     road = fit_road(depth, grid, pitch)
     if (
         road is None
-        and (inverse := fit_road(1 / depth, grid, pitch))
+        and (inverse := fit_road(np.reciprocal(depth), grid, pitch))
         and abs(inverse.pitch - pitch) < 0.2
     ):
         raise InputError(f"{raw.name} seems to hold disparity or inverse depth; give depth")

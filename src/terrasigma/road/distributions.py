@@ -13,9 +13,10 @@ from terrasigma.road.selection import separation
 
 PAPER_FEATURES = FEATURES[:4]
 BINS = 24
-_FEWEST, _MOST = 30, 400
+_FEWEST, _MOST = 30, 200
 _REPLICATES, _EM_STEPS = 49, 30
 _LEAST_SPREAD = 1e-4
+_SIDES = np.array([1, -1], np.float32)[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Distribution:
     sigmas: dict[str, float]
     """Of each of the paper's four features."""
     three_sigma: float
-    """The share within three σ of the mean."""
+    """The share within three sigma of the mean."""
     span: tuple[float, float]
     shares: tuple[float, ...]
     fits: tuple[Fit, ...]
@@ -92,7 +93,7 @@ def _describe(source: str, kind: int, features: NDArray, row: int, points: int) 
 
 
 def fit_families(values: NDArray[np.float64]) -> tuple[Fit, ...]:
-    """For values from 0 to 1. The test takes up to 400 of them."""
+    """For values from 0 to 1. The test takes up to 200 of them."""
     edges, rng = _edges(values), np.random.default_rng(0)
     shares = np.histogram(values, edges)[0] / len(values)
     sample = rng.permutation(values)[None, :_MOST]
@@ -131,9 +132,8 @@ def _distances(samples: NDArray, fitted: _Normal | _Beta | _Mixture) -> NDArray:
     return abs(gaps).max(axis=1) + 0.5 / count
 
 
-def _moments(x: NDArray, weights: NDArray | None = None) -> tuple[NDArray, NDArray]:
-    mean = np.average(x, 1, weights, keepdims=True)
-    return mean, np.sqrt(np.average((x - mean) ** 2, 1, weights, keepdims=True)).clip(_LEAST_SPREAD)
+def _moments(x: NDArray) -> tuple[NDArray, NDArray]:
+    return x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True).clip(_LEAST_SPREAD)
 
 
 def _log_normal(x: NDArray, mean: NDArray, sigma: NDArray) -> NDArray:
@@ -184,18 +184,25 @@ class _Mixture:
     """Two normals, by expectation-maximisation from a split at the mean."""
 
     def __init__(self, x: NDArray) -> None:
-        x = x.astype(np.float32)
         centre, spread = _moments(x)
-        first = (x <= centre).astype(np.float32)
+        # In standard units, a step needs only sums of powers, and the log odds are a quadratic.
+        z = ((x - centre) / spread).astype(np.float32)
+        powers = np.stack([np.ones_like(z), z, z * z], axis=1)
+        halves, lean = powers.mean(axis=2) / 2, np.where(z <= 0, np.float32(1), np.float32(-1))
         for _ in range(_EM_STEPS):
-            first = first.clip(1e-6, 1 - 1e-6)
-            self.weight = first.mean(axis=1, keepdims=True)
+            sums = halves + _SIDES * np.matvec(powers, lean) / (2 * x.shape[1])
+            weights = sums[..., 0].clip(1e-4)
+            means = sums[..., 1] / weights
             # No part may shrink onto a single value.
-            self.parts = [
-                (m, np.maximum(s, spread / 50))
-                for m, s in (_moments(x, first), _moments(x, 1 - first))
-            ]
-            first = 0.5 + 0.5 * np.tanh(np.subtract(*self._logs(x)) / 2)
+            variances = (sums[..., 2] / weights - means**2).clip(4e-4)
+            constants = np.log(weights**2 / variances) - means**2 / variances
+            terms = np.stack([constants, 2 * means / variances, -1 / variances], axis=2)
+            lean = np.tanh(np.vecmat((terms[0] - terms[1]) / 4, powers))
+        self.weight = (weights[0] / weights.sum(axis=0))[:, None].astype(float)
+        self.parts = [
+            (centre + spread * mean[:, None], spread * np.sqrt(variance[:, None]))
+            for mean, variance in zip(means, variances, strict=True)
+        ]
         (mean1, sigma1), (mean2, sigma2) = self.parts
         self.parameters: Mapping[str, NDArray] = {
             **{"weight": self.weight, "mean_1": mean1, "sigma_1": sigma1},

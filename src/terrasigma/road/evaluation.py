@@ -131,7 +131,8 @@ def _pairs(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, Path
         raise InputError(f"{predicted} holds no {files.DEPTH}; give a folder that `road` wrote")
     if len(ours) > 1 and not reference.is_dir():
         raise InputError(
-            f"{reference} is one map for {len(ours)} photos; give a folder of maps named as they are"
+            f"{reference} is one map for {len(ours)} photos; "
+            "give a folder of maps named as they are"
         )
     pairs, lacking = {}, []
     for path in ours:

@@ -42,7 +42,7 @@ _DISTRIBUTION_COLUMNS = (
 _DROPPED_BITS = 12
 
 
-def write_photo(folder: Path, result: PhotoResult, found: Analysis) -> None:
+def write_photo(folder: Path, result: PhotoResult, found: Analysis, photo: Image.Image) -> None:
     _write_depth(folder / DEPTH, found)
     _write_cloud(folder / CLOUD, found)
     (folder / CLASSES).write_bytes(report.class_picture(found.labels, classes.NAMES))
@@ -71,7 +71,7 @@ def write_photo(folder: Path, result: PhotoResult, found: Analysis) -> None:
         *(found.photo, found.depth.metres, (upper - lower) / 2, found.depth.points),
         *(found.labels, found.ids, found.is_point, found.labels == classes.SKY),
     )
-    html = report.render_photo(result, pictures, classes.NAMES, __version__)
+    html = report.render_photo(result, photo, pictures, classes.NAMES, __version__)
     (folder / REPORT).write_text(html, encoding="utf-8")
 
 
@@ -101,7 +101,10 @@ def _write_depth(path: Path, found: Analysis) -> None:
 
 def _write_cloud(path: Path, found: Analysis) -> None:
     kept = found.is_point
-    extras = {"sigma": found.point_sigma[kept], "confidence": found.confidence[kept]}
+    extras: dict[str, np.ndarray] = {
+        "sigma": found.point_sigma[kept],
+        "confidence": found.confidence[kept],
+    }
     extras["object_id"] = found.ids[kept]
     fields = {
         "classification": np.array(classes.LAS_CODES, np.uint8)[found.labels[kept]],

@@ -46,6 +46,5 @@ def resized(values: Floats, shape: Shape) -> Floats:
     if is_known.all():
         return plain(values)
     weights = plain(is_known)
-    return plain(np.where(is_known, values, 0)) / np.where(
-        weights >= 0.5, weights, np.float32("nan")
-    )
+    shares = np.where(weights >= 0.5, weights, np.float32("nan"))
+    return np.divide(plain(np.where(is_known, values, 0)), shares)

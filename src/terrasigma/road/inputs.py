@@ -40,7 +40,8 @@ class Matcher:
                 raise InputError(f"depth map {depth} does not exist")
             if n_photos > 1 and not depth.is_dir():
                 raise InputError(
-                    f"{depth} is one depth map for {n_photos} photos; give a folder of maps named as they are"
+                    f"{depth} is one depth map for {n_photos} photos; "
+                    "give a folder of maps named as they are"
                 )
         if isinstance(options.source, Path) and not options.source.is_dir():
             self._read(options.source, rectified=options.rectified)
@@ -50,10 +51,10 @@ class Matcher:
         camera, file = self._camera(name, image, header)
         if options.size:
             camera = replace(camera, width=options.size[0], height=options.size[1])
-        given = {"height_m": options.height, "pitch_deg": options.pitch}
-        camera = replace(
-            camera, **{field: value for field, value in given.items() if value is not None}
-        )  # type: ignore[arg-type]
+        if options.height is not None:
+            camera = replace(camera, height_m=options.height)
+        if options.pitch is not None:
+            camera = replace(camera, pitch_deg=options.pitch)
         lens = fit_lens(camera, header.shape, header.orientation, str(image))
         maps = tuple(depth_map(depth, name, image) for depth in self._depths)
         return Job(name, image, lens, maps, header.pose, (image, *maps, *([file] if file else [])))
@@ -70,7 +71,8 @@ class Matcher:
                 return header.camera, None
             if file is None:
                 raise InputError(
-                    f"{image} has no focal length in its EXIF, and no camera.json beside it; give --camera"
+                    f"{image} has no focal length in its EXIF, and no camera.json beside it; "
+                    "give --camera"
                 )
         elif source.is_dir():
             file = photos.companion(

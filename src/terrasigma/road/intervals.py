@@ -6,9 +6,8 @@ from scipy import ndimage
 from terrasigma.road.lens import Floats
 
 COVERAGE = 0.9
-CUES = ("everywhere", "off the road", "depth edge", "distance", "misread distance")
+CUES = ("off the road", "depth edge", "off a misread road")
 _EDGE_WINDOW = 7
-_NEAR = 4.0
 
 
 def error_cues(depth: Floats, heights: Floats, misreading: float) -> Floats:
@@ -17,10 +16,9 @@ def error_cues(depth: Floats, heights: Floats, misreading: float) -> Floats:
     nearest = ndimage.minimum_filter(np.nan_to_num(logs, nan=np.inf), _EDGE_WINDOW)
     farthest = ndimage.maximum_filter(np.nan_to_num(logs, nan=-np.inf), _EDGE_WINDOW)
     off_road = np.tanh(abs(heights))
-    distance = np.maximum(logs - np.float32(np.log(_NEAR)), 0)
     # The road recedes quickly too, but predictably.
     edge = (farthest - nearest).clip(0, 1) * (0.25 + 0.75 * off_road)
-    return np.stack([np.ones_like(depth), off_road, edge, distance, misreading * distance])
+    return np.stack([np.sqrt(off_road), edge, misreading * np.sqrt(off_road)])
 
 
 def own_sigma(cues: Floats, weights: tuple[float, ...]) -> Floats:

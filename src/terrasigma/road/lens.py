@@ -80,8 +80,9 @@ def fit_lens(camera: Camera, shape: Shape, orientation: int = 1, name: str = "th
         width, height = height, width
     elif camera.width is None:
         raise InputError(
-            f"{name} is {width} × {height}, but {camera.source} gives no size and has its centre at "
-            f"({camera.cx:.0f}, {camera.cy:.0f}); give the calibrated size with --camera-size"
+            f"{name} is {width} × {height}, but {camera.source} gives no size and has its "
+            f"centre at ({camera.cx:.0f}, {camera.cy:.0f}); "
+            "give the calibrated size with --camera-size"
         )
     else:
         raise InputError(

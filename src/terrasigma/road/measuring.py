@@ -27,7 +27,7 @@ from terrasigma.road.twin import Earth, write_twin
 
 type Paths = str | Path | Iterable[str | Path]
 
-MOST_PHOTOS = 20_000
+MOST_PHOTOS = 10_000
 DEPTH_KINDS = ("network", "metric")
 # More than any of the networks takes in.
 _ENOUGH_PIXELS = 700_000
@@ -158,7 +158,7 @@ class _Work:
         result = _summary(job, folder, found)
         make_folder(folder)
         with whole_folder(folder, last=files.REPORT) as draft:
-            files.write_photo(draft, result, found)
+            files.write_photo(draft, result, found, photo)
         return result
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +15,12 @@ from terrasigma.road.lens import Floats
 
 # Pixels join across this many of them, and this much log depth.
 _GAP, _DEPTH_GAP = 2.0, 0.05
-_FEWEST = {
-    classes.PAVEMENT: 400,
-    classes.CURB: 40,
-    classes.TRUNK: 20,
-    classes.CROWN: 150,
-    classes.LAMP_POST: 20,
-}
-_SHORTEST = {classes.TRUNK: 0.8, classes.LAMP_POST: 1.8}
+_FEWEST = dict(zip(classes.ASSETS, (400, 40, 20, 150, 20), strict=True))
+_FLAT = classes.PAVEMENT, classes.CURB
+# In metres: the length of what is flat, and the height in sight of the rest.
+_SMALLEST = dict(zip(classes.ASSETS, (2.0, 1.5, 0.8, 1.0, 1.8), strict=True))
+# A stem is kept even if it is unclear which kind it is.
+_LEAST_CONFIDENCE = dict(zip(classes.ASSETS, (0.7, 0.75, 0.5, 0.7, 0.5), strict=True))
 # An outline is this many pixels out, and the road beneath a thing this many radians.
 _OUTLINE, _LEVEL = 1.5, 0.012
 _Z90 = 1.645
@@ -69,87 +68,122 @@ def find_objects(
     labels: NDArray[np.uint8], confidence: Floats, depth: Depth, cloud: Cloud, focal: float
 ) -> tuple[list[RoadObject], NDArray[np.uint16]]:
     """The objects, by class and then nearest first, and each pixel's id or 0."""
-    rows, columns = np.nonzero(cloud.in_range & np.isin(labels, classes.ASSETS))
-    kinds = labels[rows, columns]
-    # Only crowns are parted by depth: that of a thin thing flickers between its own and the background's.
-    logs = np.where(kinds == classes.CROWN, np.log(depth.metres[rows, columns]), 0)
-    groups = connected(np.column_stack([columns / _GAP, rows / _GAP, logs / _DEPTH_GAP]), 1, kinds)
-    order = np.argsort(groups, kind="stable")
-    places = np.ravel_multi_index((rows[order], columns[order]), labels.shape)
     found = []
-    for pixels in np.split(places, np.flatnonzero(np.diff(groups[order])) + 1):
-        if len(pixels) and len(pixels) >= _FEWEST[kind := int(labels.flat[pixels[0]])]:
-            if fields := _measured(kind, pixels, depth, cloud, focal):
-                found.append((kind, fields["distance"].value, pixels, fields))
-    objects, ids = [], np.zeros(labels.shape, np.uint16)
-    for number, (kind, _, pixels, fields) in enumerate(sorted(found, key=lambda own: own[:2]), 1):
-        ids.flat[pixels] = number
-        objects.append(
-            RoadObject(number, classes.NAMES[kind], float(confidence.flat[pixels].mean()), **fields)
+    for pixels in _groups(labels, depth, cloud):
+        kind, sureness = int(labels.flat[pixels[0]]), float(confidence.flat[pixels].mean())
+        if len(pixels) < _FEWEST[kind] or sureness < _LEAST_CONFIDENCE[kind]:
+            continue
+        group = _Group(kind, pixels, pixels[cloud.is_kept.flat[pixels]], depth, focal)
+        if 4 * len(group.kept) >= _FEWEST[kind] and group.is_large_enough():
+            found.append((group, sureness))
+    found.sort(key=lambda pair: (pair[0].kind, pair[0].distance))
+    ids = np.zeros(labels.shape, np.uint16)
+    for number, (group, _) in enumerate(found, 1):
+        ids.flat[group.pixels] = number
+    return [group.measured(k, sureness) for k, (group, sureness) in enumerate(found, 1)], ids
+
+
+def _groups(labels: NDArray[np.uint8], depth: Depth, cloud: Cloud) -> list[NDArray[np.intp]]:
+    """Only crowns are parted by depth. That of a thin thing wavers toward what is behind it."""
+    is_crown = labels == classes.CROWN
+    is_used = np.where(is_crown, cloud.is_kept, cloud.in_range & np.isin(labels, classes.ASSETS))
+    pixels, (rows, columns) = np.flatnonzero(is_used), np.nonzero(is_used)
+    logs = np.log(depth.metres[is_used]) * is_crown[is_used]
+    places = np.column_stack([columns / _GAP, rows / _GAP, logs / _DEPTH_GAP])
+    groups = connected(places, 1, labels[is_used])
+    order = np.argsort(groups, kind="stable")
+    return np.split(pixels[order], np.flatnonzero(np.diff(groups[order])) + 1) * bool(len(pixels))
+
+
+@dataclass(frozen=True)
+class _Group:
+    kind: int
+    pixels: NDArray[np.intp]
+    kept: NDArray[np.intp]
+    """Those that are points."""
+    depth: Depth
+    focal: float
+
+    @property
+    def is_thin(self) -> bool:
+        return self.kind in (classes.TRUNK, classes.LAMP_POST)
+
+    @cached_property
+    def distance(self) -> float:
+        """A smear only ever pushes a thin thing away."""
+        ranges = abs(self._seen(self.kept)[0])
+        return float(np.quantile(ranges, 0.35 if self.is_thin else 0.5))
+
+    @cached_property
+    def points(self) -> tuple[NDArray, NDArray]:
+        """A thin thing stands at one distance, so all its pixels can be used."""
+        if not self.is_thin:
+            return self._seen(self.kept)
+        plan, rise = self._seen(self.pixels)
+        return plan * self.distance / abs(plan), rise * self.distance / abs(plan)
+
+    @cached_property
+    def footprint(self) -> Footprints:
+        plan = self.points[0]
+        return Footprints.of(np.column_stack([plan.real, plan.imag]), np.zeros(1, np.int64))
+
+    @cached_property
+    def own_sigma(self) -> float:
+        """Neighbouring pixels err together, so their number narrows nothing."""
+        return float(np.median(self.depth.own_sigma.flat[self.kept]))
+
+    def is_large_enough(self) -> bool:
+        size = self.footprint.lengths[0] if self.kind in _FLAT else np.ptp(self.points[1])
+        return bool(size >= _SMALLEST[self.kind])
+
+    def measured(self, number: int, confidence: float) -> RoadObject:
+        (plan, rise), pixel = self.points, self.distance / self.focal
+        heading = np.exp(1j * np.angle(plan.sum()))
+        bearings = np.angle(plan / heading)
+        centre = self.distance * heading * np.exp(1j * np.median(bearings))
+        height, eye = UNMEASURED, self.depth.road.height
+        if self.kind not in _FLAT:
+            slack = math.hypot(_OUTLINE * pixel, _LEVEL * self.distance)
+            height = self._measure(max(float(np.quantile(rise, 0.995)) + eye, 0), slack, eye)
+        shape = self.depth.metres.shape
+        rows, columns = np.unravel_index(self.pixels, shape)
+        box = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        box = box / np.tile(shape[::-1], 2)
+        return RoadObject(
+            *(number, classes.NAMES[self.kind], confidence, len(self.kept)),
+            *(float(centre.real), float(centre.imag)),
+            distance=self._measure(self.distance, 0),
+            height=height,
+            width=self._measure(float(self._width(bearings, rows, columns)), _OUTLINE * pixel),
+            shared_sigma=self.depth.shared_sigma,
+            own_sigma=self.own_sigma,
+            is_cut=bool(box.min() == 0 or box.max() == 1),
+            box=tuple(box.tolist()),
+            outline=tuple(map(tuple, self.footprint.outlines(pixel / 2)[0].round(3).tolist())),
         )
-    return objects, ids
 
+    def _seen(self, pixels: NDArray[np.intp]) -> tuple[NDArray, NDArray]:
+        """Right + i × forward, and height above the camera."""
+        x, y, z = self.depth.points.reshape(3, -1)[:, pixels].astype(float)
+        return x + 1j * y, z - self.depth.road.height
 
-def _measured(
-    kind: int, pixels: NDArray[np.intp], depth: Depth, cloud: Cloud, focal: float
-) -> dict | None:
-    kept = pixels[cloud.is_kept.flat[pixels]]
-    if len(kept) < _FEWEST[kind] / 4:
-        return None
-    rows, columns = np.unravel_index(pixels, cloud.is_kept.shape)
-    is_flat, is_thin = kind in (classes.PAVEMENT, classes.CURB), kind in _SHORTEST
-    x, y, z = depth.points.reshape(3, -1)[:, kept if is_flat else pixels].astype(float)
-    plan, rise = x + 1j * y, z - depth.road.height
-    ranges = np.hypot(*depth.points.reshape(3, -1)[:2, kept])
-    # A smear only ever pushes a thin thing away.
-    distance = float(np.quantile(ranges, 0.35 if is_thin else 0.5))
-    heading = np.exp(1j * np.angle(plan.sum()))
-    bearings = np.angle(plan / heading)
-    centre = distance * heading * np.exp(1j * np.median(bearings))
-    if is_thin:
-        plan, rise = (values * distance / abs(plan) for values in (plan, rise))
-    footprint = Footprints.of(np.column_stack([plan.real, plan.imag]), np.zeros(1, np.int64))
+    def _width(self, bearings: NDArray, rows: NDArray, columns: NDArray) -> float:
+        if self.kind == classes.CURB:
+            return self.footprint.lengths[0]
+        if self.kind == classes.PAVEMENT:
+            return np.ptp(np.quantile(self.points[0].real, [0.005, 0.995]))
+        if self.kind == classes.CROWN:
+            return self.distance * (np.ptp(bearings) + 1 / self.focal)
+        # Row by row, since it may lean or have an arm. Pixels narrow toward the photo's edge.
+        row, column = int(np.median(rows)), int(np.median(columns))
+        beside = self.depth.points[:2, row, max(column - 1, 0) : column + 2]
+        turns = np.diff(np.arctan2(*beside))
+        each = abs(turns.mean()) if np.isfinite(turns).all() else 1 / self.focal
+        return self.distance * each * np.median(np.unique(rows, return_counts=True)[1])
 
-    # Neighbouring pixels err together, so their number narrows nothing.
-    own, pixel = float(np.median(depth.own_sigma.flat[kept])), distance / focal
-    sigma = math.hypot(own, depth.shared_sigma)
-
-    def measure(value: float, slack: float, fixed: float = 0.0) -> Measure:
+    def _measure(self, value: float, slack: float, fixed: float = 0.0) -> Measure:
         """`fixed` of it does not scale with depth, and `slack` is a further error in metres."""
-        reaches = sorted((value - fixed) * (factor - 1) for factor in depth.interval(sigma))
+        factors = self.depth.interval(math.hypot(self.own_sigma, self.depth.shared_sigma))
+        reaches = sorted((value - fixed) * (factor - 1) for factor in factors)
         below, above = (math.hypot(reach, _Z90 * slack) for reach in reaches)
         return Measure(value, max(value - below, 0), value + above)
-
-    height = UNMEASURED
-    if is_flat:
-        width = float(
-            footprint.lengths[0] if kind == classes.CURB else np.ptp(np.quantile(x, [0.005, 0.995]))
-        )
-    else:
-        top = float(np.quantile(rise, 0.995)) + depth.road.height
-        if top < 0.3 or (is_thin and np.ptp(rise) < _SHORTEST[kind]):
-            return None
-        height = measure(top, math.hypot(_OUTLINE * pixel, _LEVEL * distance), depth.road.height)
-        across = (
-            np.median(np.unique(rows, return_counts=True)[1])
-            if is_thin
-            else np.ptp(bearings) * focal + 1
-        )
-        width = float(across * pixel * (depth.metres.flat[kept] / ranges).mean() ** (2 * is_thin))
-    n_rows, n_columns = cloud.is_kept.shape
-    box = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) / (
-        [n_columns, n_rows] * 2
-    )
-    return {
-        "points": len(kept),
-        "x": float(centre.real),
-        "y": float(centre.imag),
-        "distance": measure(distance, 0),
-        "height": height,
-        "width": measure(width, _OUTLINE * pixel),
-        "shared_sigma": depth.shared_sigma,
-        "own_sigma": own,
-        "is_cut": bool(box.min() == 0 or box.max() == 1),
-        "box": tuple(box.tolist()),
-        "outline": tuple(map(tuple, footprint.outlines(pixel / 2)[0].round(3).tolist())),
-    }

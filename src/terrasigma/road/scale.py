@@ -20,7 +20,7 @@ from terrasigma.road.plane import Plane
 USUAL_HEIGHT = 1.6
 # Standard deviations of log scale.
 _HEIGHT_KNOWN, _HEIGHT_UNKNOWN, _LENS, _NO_ROAD = 0.02, 0.15, 0.15, 0.25
-_PER_RADIAN = 2.0
+_PER_RADIAN, _CAR_HEIGHTS = 2.0, 0.2
 _FULL_MISREADING = 0.04
 # The lens cue holds at this raw depth, and fades for a map that it misses by more than this.
 _PIVOT, _FOREIGN = 20.0, 0.6
@@ -65,10 +65,13 @@ def find_scale(
     if road is None:
         return Scale(math.exp(by_lens), stretch, nearest, _NO_ROAD, 0.0, misreading)
 
-    by_road = math.log((camera.height_m or USUAL_HEIGHT) / road.height)
+    height = camera.height_m or USUAL_HEIGHT
+    by_road = math.log(height / road.height)
     road_variance = (_HEIGHT_KNOWN if camera.height_m else _HEIGHT_UNKNOWN) ** 2
     road_variance += (_PER_RADIAN * error) ** 2
     lens_variance = _LENS**2 * (1 + ((by_road - by_lens) / _FOREIGN) ** 4)
+    # The lens cue is known only for cameras as high as a car's.
+    lens_variance += 4 * max(abs(math.log(height / USUAL_HEIGHT)) - _CAR_HEIGHTS, 0) ** 2
     share = lens_variance / (lens_variance + road_variance)
     factor = math.exp(by_lens + share * (by_road - by_lens))
     return Scale(factor, stretch, nearest, math.sqrt(share * road_variance), share, misreading)

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from terrasigma.io.model_file import read_model
-from terrasigma.road.classes import NAMES
+from terrasigma.road.classes import NAMES, SKY
 from terrasigma.road.cloud import FEATURES, Cloud
 from terrasigma.road.depths import Depth
 from terrasigma.road.lens import Floats
 
 KIND = "road segmenter"
 STRIDE = 32
+_DIP = 0.03
 _WIDTHS = 24, 40, 64, 64, 64
 
 
@@ -97,6 +98,8 @@ class Segmenter:
         rows, columns, _ = inputs.shape
         inputs = np.pad(inputs, [(0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)], "edge")
         logits = np.moveaxis(logits_of(_NumPy(self.weights), inputs)[:rows, :columns], 2, 0).copy()
+        # A glaring road looks like sky, but lies below the horizon.
+        logits[SKY, depth.points[2] - depth.road.height < -_DIP * depth.metres] = -np.inf
         odds = np.exp(np.maximum(logits - logits.max(axis=0), -30))
         return odds / odds.sum(axis=0)
 

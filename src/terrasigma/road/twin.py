@@ -14,7 +14,7 @@ from terrasigma.io.poses import Pose
 from terrasigma.road.objects import RoadObject
 from terrasigma.road.results import COLUMNS, PhotoResult, row_of
 
-# A two-dimensional normal holds 90% within this many σ.
+# A two-dimensional normal holds 90% within this many sigma.
 _ELLIPSE = math.sqrt(-2 * math.log(0.1)) * np.exp(2j * np.pi * np.arange(32) / 32)
 # Of an object's bearing in the photo, in radians.
 _BEARING_SIGMA = 0.005
@@ -45,8 +45,8 @@ class Earth:
             > (east - west) + 360 * (east < west) + 2 * _SLACK_DEGREES
         ):
             raise InputError(
-                f"the pose of {name}, ({pose.x:.10g}, {pose.y:.10g}), lies outside {self.crs.name}; "
-                "check --crs, and that easting or longitude comes first"
+                f"the pose of {name}, ({pose.x:.10g}, {pose.y:.10g}), lies outside "
+                f"{self.crs.name}; check --crs, and that easting or longitude comes first"
             )
         return longitude, latitude
 
@@ -55,9 +55,9 @@ class Earth:
 
     def place(self, pose: Pose, offsets: NDArray[np.complex128]) -> list[list[float]]:
         """From metres to the right + i × forward."""
-        starts = (np.full(len(offsets), angle) for angle in self.degrees(pose))
+        east, north = (np.full(len(offsets), angle) for angle in self.degrees(pose))
         bearings = pose.heading + 90 - np.angle(offsets, deg=True)
-        longitude, latitude, _ = pyproj.Geod(ellps="WGS84").fwd(*starts, bearings, abs(offsets))
+        longitude, latitude, _ = pyproj.Geod(ellps="WGS84").fwd(east, north, bearings, abs(offsets))
         return np.transpose(self.from_degrees(longitude, latitude)).tolist()
 
 

@@ -1,5 +1,6 @@
-"""A linear layer on 8-bit integers, which x86 cores multiply over twice as fast as floats."""
+"""Layers on 8-bit integers, which x86 cores multiply over twice as fast as floats."""
 
+import math
 import platform
 
 import torch
@@ -22,12 +23,9 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight = layer.weight.detach()
-        self._steps = weight.abs().amax(dim=1).clamp(min=1e-12) / _WEIGHT_STEPS
-        whole = (weight / self._steps[:, None]).round_().to(torch.int8)
+        whole, self._steps, self._zeros = _rounded(layer.weight)
         self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
+        bias = torch.zeros(len(whole)) if layer.bias is None else layer.bias.detach()
         self._offsets = torch.stack([whole.sum(dim=1) * self._steps, bias])
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -43,9 +41,40 @@ class Int8Linear(nn.Module):
         return products.unflatten(0, tokens.shape[:-1])
 
 
+class Int8Convolution(nn.Module):
+    def __init__(self, layer: nn.Conv2d) -> None:
+        super().__init__()
+        whole, self._steps, self._zeros = _rounded(layer.weight)
+        self._bias = None if layer.bias is None else layer.bias.detach()
+        self._layout = list(layer.stride), list(layer.padding), list(layer.dilation), layer.groups
+        self._packed = torch.ops.onednn.qconv_prepack(
+            whole, self._steps, 1.0, 0, *self._layout, None
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        low, high = min(float(maps.amin()), 0), max(float(maps.amax()), 1e-12)
+        step = (high - low) / (_INPUT_STEPS - 1)
+        zero = math.ceil(-low / step)
+        whole = (maps / step).add_(zero + 0.5).to(torch.uint8)
+        return torch.ops.onednn.qconv2d_pointwise(
+            *(whole, step, zero, self._packed, self._steps, self._zeros, self._bias, *self._layout),
+            *(1.0, 0, torch.float32, "none", [], ""),
+        )
+
+
+def _rounded(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whole weights, and the step and zero of each output."""
+    rows = weight.detach().flatten(1)
+    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / _WEIGHT_STEPS
+    whole = (rows / steps[:, None]).round_().to(torch.int8).view(weight.shape)
+    return whole, steps, torch.zeros(len(rows), dtype=torch.long)
+
+
 def quantise(network: nn.Module) -> None:
-    """Replace every linear layer, in place."""
+    """Replace every linear layer and 3 × 3 convolution, in place."""
     for parent in list(network.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.Linear):
                 setattr(parent, name, Int8Linear(child))
+            elif isinstance(child, nn.Conv2d) and child.kernel_size == (3, 3):
+                setattr(parent, name, Int8Convolution(child))

@@ -28,9 +28,10 @@ class ZoeDepth:
         self.device, self._exact = pick_device(device), exact
         self._network = network = load_zoedepth(source)
         keep_outdoors(network, source)
+        scratch: list[Tensor] = []
         for layer in list(network.backbone.modules()):
             if getattr(layer, "relative_position_bias", None) is not None:
-                layer.relative_position_bias = _PositionBias(layer.relative_position_bias)
+                layer.relative_position_bias = _PositionBias(layer.relative_position_bias, scratch)
         # Its depths are smooth, and the head costs a quarter as much at every other pixel.
         network.relative_head.conv2.stride = (2, 2)
         for part in (network.neck, network.relative_head, network.metric_head):
@@ -38,6 +39,7 @@ class ZoeDepth:
         network.to(self.device)
         if self.device.type == "cpu" and not exact and int8.is_supported():
             int8.quantise(network.backbone)
+            int8.quantise(network.neck.fusion_stage)
         # The bins' logarithms overflow half floats.
         network.metric_head = _InFullPrecision(network.metric_head)
 
@@ -96,8 +98,10 @@ class _PositionBias(nn.Module):
     Looking each pair up takes as long as the attention itself, and keeping them takes 1 GB.
     """
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, scratch: list[Tensor]) -> None:
+        """The layers take turns with one array in `scratch`, since fresh memory is slow."""
         super().__init__()
+        self._scratch = scratch
         self._trained = [2 * side - 1 for side in original.window_size]
         self.table = original.relative_position_bias_table
 
@@ -105,11 +109,14 @@ class _PositionBias(nn.Module):
         rows, columns = patches
         offsets = self.table[:-3].T.reshape(1, -1, *self._trained[::-1])
         offsets = functional.interpolate(offsets, (2 * rows - 1, 2 * columns - 1), mode="bilinear")
-        windows = offsets[0].flip(1, 2).contiguous().unfold(1, rows, 1).unfold(2, columns, 1)
-        bias = offsets.new_empty(len(windows), rows * columns + 1, rows * columns + 1)
+        windows = offsets[0].flip(1, 2).unfold(2, columns, 1).transpose(1, 2).flip(1).contiguous()
+        shape = len(windows), rows * columns + 1, rows * columns + 1
+        if not self._scratch or self._scratch[0].shape != shape:
+            self._scratch[:] = [offsets.new_empty(shape)]
+        bias = self._scratch[0]
         pairs = bias[:, 1:, 1:].unflatten(1, patches).unflatten(3, patches)
         for row in range(rows):
-            pairs[:, row] = windows[:, rows - 1 - row].flip(1)
+            pairs[:, row] = windows[:, :, rows - 1 - row : 2 * rows - 1 - row]
         # The class token has three entries of its own.
         bias[:, 0], bias[:, :, 0] = self.table[-3, :, None], self.table[-2, :, None]
         bias[:, 0, 0] = self.table[-1]

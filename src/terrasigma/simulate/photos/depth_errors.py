@@ -11,21 +11,28 @@ _REACH = 80.0
 
 
 def like_a_network(view: View, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Curbs fade, foliage closes, thin things fatten or melt into what is behind them, edges
-    smear, the sky comes near, distance is squeezed, and the scale follows the focal length."""
+    """Curbs fade, roads ripple, foliage closes, thin things fatten or melt into what is behind
+    them, edges smear, the sky comes near, distance is squeezed, and scale follows the lens."""
     shape, size = view.depth.shape, view.depth.size**0.5
 
-    def field(across: float) -> NDArray:
-        """Smooth, with features this share of the photo across."""
-        coarse = rng.normal(0, 1.4, [int(n / size / across) + 2 for n in shape])
+    def field(down: float, stretch: float = 1) -> NDArray:
+        """Smooth, with features this share of the photo high, and `stretch` times as wide."""
+        coarse = rng.normal(0, 1.4, (np.divide(shape, [1, stretch]) / size / down).astype(int) + 2)
         return ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1)
 
     is_sky, stands = view.kinds == SKY, view.parts >= 0
-    depth = view.level_depth + rng.uniform(0.2, 1) * (view.depth - view.level_depth)
+    depth = view.level_depth + rng.uniform(0, 0.8) * (view.depth - view.level_depth)
     logs = np.log(np.where(is_sky, 200, depth.clip(max=200)))
     lifted = np.where(stands, view.heights.clip(0, 3) / 3, 0)
     logs += lifted * (0.08 * field(0.2) + rng.normal(0, 0.07, view.parts.max() + 3)[view.parts])
     logs += rng.uniform(0.005, 0.025) * field(0.3) + rng.uniform(0.001, 0.005) * field(0.04)
+    # Its bins leave ripples across the road, and the photo's last rows curl.
+    phase = logs * rng.uniform(8, 30) + 1.5 * field(0.15)
+    logs += rng.uniform(0, 0.006) * np.sin(phase) * (1 + 0.5 * field(0.2))
+    last_rows = np.exp(-np.arange(shape[0])[::-1, None] / rng.uniform(2, 10))
+    logs += rng.uniform(0.002, 0.004) * field(0.015, 8) + 0.02 * last_rows * (
+        field(0.3) + rng.normal()
+    )
     logs -= (view.parts == -2) * rng.choice([0, rng.uniform(0, 0.8)])
 
     # Toward the top, sky takes the depth of what stands beside it, or of nothing at all.

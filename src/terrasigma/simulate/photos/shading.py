@@ -79,7 +79,7 @@ def _sunlit(street: Street, primitives: NDArray, seen: Seen, sun: NDArray) -> ND
     starts = (seen.points + 0.15 * sun).reshape(*seen.shape, 3)[::2, ::2]
     is_lit = np.ones(starts.shape[:2])
     rays = np.broadcast_to(sun, (is_lit.size, 3))
-    echoes = raycast.cast(primitives, starts.reshape(-1, 3), rays, raycast.Beam(), street.rng)
+    echoes = raycast.cast(primitives, starts.reshape(-1, 3), rays, raycast.Beam(), street.rng, 6)
     is_lit.flat[echoes.ray] = 0
     whole = is_lit.repeat(2, 0).repeat(2, 1)[: seen.shape[0], : seen.shape[1]]
     return ndimage.gaussian_filter(whole, (0.6, 1.5)).ravel()
@@ -96,10 +96,14 @@ def _surfaces(street: Street, seen: Seen) -> NDArray:
     is_glass = points[wall, :2].sum(axis=1) / bays[wall] % 1 < street.between(0.3, 0.9)
     is_glass &= points[wall, 2] / 3 % 1 > street.between(0.2, 0.6)
     found[wall[is_glass]] = street.paint(0.1, 0.5) * [0.85, 0.95, 1]
+    tiles = np.floor(points[wall] / street.log_between(0.2, 1.5) + 0.37)
+    found[wall] *= np.exp(street.pick(0, 0.3) * street.rng.random() * _noise(street, tiles, 0.7))[
+        :, None
+    ]
 
-    roughness = np.full(SKY + 1, street.between(0.02, 0.12))
-    roughness[[PAVEMENT, CURB]] = street.between(0.01, 0.07)
-    roughness[[CROWN, TRUNK, VERGE]] = street.between(0.1, 0.3), 0.15, street.between(0.05, 0.2)
+    roughness = np.full(SKY + 1, street.log_between(0.02, 0.25))
+    roughness[[PAVEMENT, CURB]] = street.log_between(0.015, 0.1)
+    roughness[[CROWN, TRUNK, VERGE]] = street.between(0.1, 0.3), 0.15, street.between(0.05, 0.3)
     fine = _noise(street, points, 0.12) / (1 + seen.distance / 15)
     blotches = fine + 0.7 * _noise(street, points, 0.5) + 0.6 * _noise(street, points, 3)
     return found * np.exp(roughness[kinds] * blotches)[:, None]
@@ -119,12 +123,16 @@ def _ground(street: Street, points: NDArray, kinds: NDArray) -> NDArray:
     if street.chance(0.3):
         crossing = abs(along - street.between(10, 40)) < street.pick(0.3, 2)
         marks |= crossing & (across % 1 < street.pick(0.5, 1)) & (off < -0.3)
+    is_crack = abs(_noise(street, points, 3)) < street.pick(0, 0.015, 0.03)
+    found[is_crack] *= street.between(0.5, 0.9)
     found[marks] = street.pick(0, 0, 1) * np.array([0, -0.15, -0.5]) + street.between(0.7, 1)
     stone = street.pick(street.paint(0.45, 0.8, 0.05), slabs * street.between(0.9, 1.3))
     is_dark = (along % 2 < 1) & street.chance(0.1)
     found[kinds == CURB] = stone * np.where(is_dark, 0.3, 1)[kinds == CURB, None]
     found[(off < 0) & (off > -street.curb_width)] *= street.between(0.7, 1.05)
-    is_bare = _noise(street, points, 2) + street.between(-4, 1.5)
+    is_bare = _noise(street, points, 2) + street.between(-4, 2.5)
     grass, earth = 1.3 * street.leaf(), street.paint(0.25, 0.55) * [1, 0.88, 0.68]
     found[kinds == VERGE] = grass + (earth - grass) * is_bare.clip(0, 1)[kinds == VERGE, None]
+    if street.chance(0.2):  # Ruts or rails.
+        found[(kinds == VERGE) & (off % 1.5 < 0.2) & (off < 8)] *= street.pick(0.4, 0.6, 1.6)
     return found

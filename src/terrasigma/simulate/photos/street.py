@@ -67,7 +67,7 @@ class Street(Scene):
         return Frame(origin, np.exp(1j * np.arctan(2 * self.bend * along)))
 
     def paint(self, darkest: float = 0.1, lightest: float = 0.9, vivid: float = 0.1) -> np.ndarray:
-        tint = self.rng.normal(0, vivid) * np.array([1, -0.2, -1]) + self.rng.normal(0, 0.02, 3)
+        tint = self.rng.normal(0, vivid) * np.array([1, -0.2, -1]) + self.rng.normal(0, 0.035, 3)
         return (self.between(darkest, lightest) * np.exp(tint)).clip(max=1)
 
     def leaf(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class Street(Scene):
             self.parts.append(Part(kind, colour, self._take(), window_bay))
 
     def _build(self, side: int) -> None:
-        back, share = self.log_between(2.5, 18), self.pick(0, 0.3, 0.8, 1) * (not self.is_rural)
+        back, share = self.log_between(2.5, 18), self.pick(0, 0.5, 1, 1) * (not self.is_rural)
         tallest, gap = self.pick(8, 14, 35), self.between(14, 25)
         for frame in self._row(side, gap, back + 5, 2) + self._row(side, 25, 35, 20):
             if not self.chance(share):
@@ -108,7 +108,9 @@ class Street(Scene):
                 self._finish(THING, self.paint(0.3, 1, 0.15))
             else:
                 self.add_box(frame, (length, 9), 0, self.between(3, tallest), OTHER)
-                self._finish(THING, self.paint(0.25, 1, 0.15), self.log_between(1, 5))
+                self._finish(THING, self.paint(0.25, 1, 0.15), self.log_between(0.5, 5))
+            if self.chance(0.6):
+                self._clutter(frame.at(0, -4.5), length, min(back - 1, 6))
         hedged, highest = self.pick(0, 0.15, 0.3, 0.9), self.log_between(1.2, 8)
         for frame in self._row(side, 14, self.between(0.3, 1) * min(back, 6)):
             ends = frame.point(-6), frame.point(6)
@@ -119,6 +121,16 @@ class Street(Scene):
                 row = spaced(*ends, self.log_between(0.7, 3)) + 0.5j * highest * frame.axis
                 shrubbery.bushes(self, row, highest)
                 self._finish(CROWN, self.leaf())
+
+    def _clutter(self, front: Frame, length: float, room: float) -> None:
+        """Shop signs, balconies, piers and canopies, which are as busy as foliage."""
+        for _ in range(self.pick(2, 4)):
+            size, reach = self.log_between(0.3, 4), self.log_between(0.2, room)
+            for _ in range(int(14 / size**0.5)):
+                place = front.at(self.between(-0.5, 0.5) * length, -reach / 2)
+                plan, level = (size * self.log_between(0.4, 2), reach), self.between(0, 8)
+                self.add_box(place, plan, level, level + self.log_between(0.1, 2.5), OTHER)
+            self._finish(THING, self.paint(0.08, 1, self.pick(0.05, 0.4)), self.pick(0, 0, 0.6))
 
     def _plant(self, side: int) -> None:
         frames = self._row(side, self.log_between(7, 30), self.log_between(0.8, 5), 0.6)
@@ -140,9 +152,9 @@ class Street(Scene):
             self._finish(TRUNK, self.paint(0.08, 0.45) * [1, 0.92, 0.8])
 
     def _light(self, side: int) -> None:
-        height, radius = self.between(4, 11), self.between(0.06, 0.14)
+        height, radius = self.between(4, 11), self.log_between(0.05, 0.18)
         colour, reach = self.paint(0.1, 0.9, 0.05), self.pick(0, 1, 1) * self.between(0.5, 2.5)
-        frames = self._row(side, self.between(15, 35), self.log_between(0.5, 3))
+        frames = self._row(side, self.between(10, 30), self.log_between(0.5, 3))
         for frame in frames[: self.pick(0, 99, 99, 99)]:
             plan = frame.point(0, -reach * np.array([0, 0, 0.6, 1.01]))
             bends = raised(plan, height * np.array([0, 0.93, 0.99, 1]))

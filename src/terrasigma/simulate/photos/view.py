@@ -53,7 +53,7 @@ def photograph(street: Street, pixels: int = 120_000) -> View:
     distance, level, kinds, is_face = _ground(street, eye, rays)
     primitives = np.concatenate([part.primitives for part in street.parts])
     owners = np.repeat(np.arange(len(street.parts)), [len(p.primitives) for p in street.parts])
-    echoes = raycast.cast(primitives, eye, rays, raycast.Beam(), street.rng)
+    echoes = raycast.cast(primitives, eye, rays, raycast.Beam(), street.rng, 6)
     is_first = echoes.distance < distance[echoes.ray]
     hit, struck = echoes.ray[is_first], echoes.primitive[is_first]
     parts = np.full(len(rays), -1, np.int32)
@@ -66,8 +66,8 @@ def photograph(street: Street, pixels: int = 120_000) -> View:
     normals[hit] = shading.normals(primitives[struck], points[hit], rays[hit])
     seen = shading.Seen((height, width), rays, distance, points, normals, kinds, parts)
     colours = shading.colours(street, primitives, seen)
-    if aspect < 3 and street.chance(0.3):
-        lean = street.rng.normal(0, 0.1) * (right - width / 2)
+    if aspect < 3 and street.chance(0.4):
+        lean = street.rng.normal(0, 0.18) * (right - width / 2)
         edge = height * street.between(0.75, 0.95) + lean + 0.2 * (right - width / 2) ** 2 / width
         is_bonnet = down > edge
         kinds[is_bonnet], parts[is_bonnet] = THING, -2
