@@ -23,6 +23,7 @@ from terrasigma.scan.volume import STEP, TRUNCATION, UNSEEN
 
 SCANS = Path(__file__).resolve().parents[2] / "shared" / "data" / "scans"
 REAL = "7scenes_redkitchen", "sun3d_office"
+CHUNK = 8, 8, 8
 MEASURES = "l1", "IoU", "spread"
 
 
@@ -73,16 +74,17 @@ def ensemble(teacher: Teacher, chosen: np.ndarray, seed: int, options: argparse.
 
 
 def test_sets() -> dict[str, Examples]:
-    course = Course([frames_of(SCANS / name, Reading()) for name in REAL], 0, 2, Reading(), 0)
+    scans = [frames_of(SCANS / name, Reading()) for name in REAL]
+    course = Course(scans, 0, 2, Reading(), 0, CHUNK)
     return {
-        "simulated": Examples.joined(course.simulated_room(k, HELD_OUT) for k in range(4)),
+        "simulated": Examples.joined(course.simulated_room(k, HELD_OUT) for k in range(2)),
         "real": Examples.joined(map(course.room, range(len(REAL)))),
     }
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = {"rooms": 60, "keep": 20, "members": 3, "steps": 150, "batch": 1, "seeds": 3}
+    usual = {"rooms": 40, "keep": 30, "members": 3, "steps": 250, "batch": 1, "seeds": 3}
     for name, value in (usual | {"width": USUAL_WIDTH // 2}).items():
         parser.add_argument(f"--{name}", type=int, default=value)
     parser.add_argument("--guide", default="builtin", help="The model that embeds the chunks.")
@@ -92,7 +94,7 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
-    device, course = pick_device(options.device), Course([], options.rooms, 2, Reading(), 0)
+    device, course = pick_device(options.device), Course([], options.rooms, 2, Reading(), 0, CHUNK)
     examples = Examples.joined(map(course.room, range(options.rooms)))
     teacher, guide = Teacher(examples, device, options.batch), load_model(options.guide).members[0]
     tests = {name: Teacher(own, device, 1) for name, own in test_sets().items()}

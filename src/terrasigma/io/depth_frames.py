@@ -138,7 +138,7 @@ def open_frames(
         steps = _read_image(files[number])
         if steps.shape != (height, width):
             raise InputError(f"{files[number]} is not {width} × {height}, as {files[0].name} is")
-        return np.where(steps == _NO_READING, 0, steps) * np.float32(1 / scale)
+        return (steps * (steps != _NO_READING)).astype(np.float32) * np.float32(1 / scale)
 
     fx, fy, cx, cy = map(float, intrinsics)
     camera = Pinhole(fx, fy, cx, cy, width, height)

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from terrasigma.io.depth_frames import DepthFrames
 from terrasigma.progress import Progress, silent
 from terrasigma.scan.calibration import Trial
-from terrasigma.scan.examples import Examples, examples_of, simulated_scan, with_frames_removed
+from terrasigma.scan.examples import (
+    CHUNK,
+    Examples,
+    examples_of,
+    simulated_scan,
+    with_frames_removed,
+)
 from terrasigma.scan.inventing import propose
 from terrasigma.scan.model import ScanModel
 from terrasigma.scan.network import Completer
@@ -35,6 +41,7 @@ class Course:
     members: int
     reading: Reading
     seed: int
+    chunk: tuple[int, ...] = CHUNK
 
     @property
     def voxel(self) -> float:
@@ -58,13 +65,17 @@ class Course:
         axes = axes_of_frames(frames, parse_up(self.reading.up))
         grids = np.clip(_REAL_SHARE * self.simulated / len(self.scans), _FEWEST_GRIDS, _MOST_GRIDS)
         return Examples.joined(
-            examples_of(frames, axes, number, self.voxel, random, self.reading.max_depth)
+            examples_of(
+                frames, axes, number, self.voxel, random, self.reading.max_depth, self.chunk
+            )
             for _ in range(int(grids))
         )
 
     def simulated_room(self, number: int, use: int) -> Examples:
         random = np.random.default_rng([3 * self.seed + use + 1, number])
-        return examples_of(self.simulation(use, number), np.eye(3), number, self.voxel, random)
+        return examples_of(
+            self.simulation(use, number), np.eye(3), number, self.voxel, random, shape=self.chunk
+        )
 
     def member(
         self,

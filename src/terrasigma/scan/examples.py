@@ -17,7 +17,8 @@ CHUNK = 14, 14, 10
 """In blocks: 4.5 × 4.5 × 3.2 m at 4 cm."""
 _PLAIN = np.array([UNSEEN, FREE], np.int8).repeat(SIDE**3).reshape(2, SIDE, SIDE, SIDE)
 _THINNINGS = 4
-_SURFACE_BLOCKS_A_CHUNK = 350
+_SURFACE_A_COLUMN = 1.8
+"""Blocks, in a usual room."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +31,7 @@ class Examples:
 
     @classmethod
     def joined(cls, parts: Iterable[Examples]) -> Examples:
-        blocks, chunks, rooms = (
-            [_PLAIN],
-            [np.empty((0, 2, *CHUNK), np.int32)],
-            [np.empty(0, np.int32)],
-        )
-        used = 0
+        blocks, chunks, rooms, used = [_PLAIN], [], [], 0
         for part in parts:
             blocks.append(part.blocks[2:])
             chunks.append(part.chunks + (part.chunks > 1) * np.int32(used))
@@ -69,13 +65,14 @@ def examples_of(
     voxel: float,
     random: np.random.Generator,
     max_depth: float = USUAL_MAX_DEPTH,
+    shape: tuple[int, ...] = CHUNK,
 ) -> Examples:
     """Several thinnings of one scan, on one grid that is laid over it at random."""
     origin = frames.poses[0, :3, 3] + random.uniform(0, SIDE * voxel, 3)
     grid = Grid(_misaligned(random) @ axes, origin, voxel * random.uniform(0.9, 1.1))
     target = fuse_frames(frames, grid, max_depth)
     stored, target_rows = _packed(target.codes, 2)
-    blocks, chunks = [_PLAIN, stored], [np.empty((0, 2, *CHUNK), np.int32)]
+    blocks, chunks = [_PLAIN, stored], [np.empty((0, 2, *shape), np.int32)]
     for _ in range(_THINNINGS):
         given = fuse_frames(with_frames_removed(frames, random), grid, max_depth)
         codes = given.codes
@@ -85,8 +82,8 @@ def examples_of(
             )
         stored, rows = _packed(codes, sum(map(len, blocks)))
         blocks.append(stored)
-        for low in _corners(given, random):
-            places = box(low, CHUNK)
+        for low in _corners(given, shape, random):
+            places = box(low, shape)
             both = rows[codes.rows(places)], target_rows[target.codes.rows(places)]
             chunks.append(np.array([both]))
     joined = np.concatenate(chunks)
@@ -111,11 +108,15 @@ def _packed(codes: Blocks, first: int) -> tuple[NDArray[np.int8], NDArray[np.int
     return codes.values[is_kept], np.append(rows, 0).astype(np.int32)
 
 
-def _corners(given: Volume, random: np.random.Generator) -> NDArray[np.int64]:
+def _corners(
+    given: Volume, shape: tuple[int, ...], random: np.random.Generator
+) -> NDArray[np.int64]:
     if not len(places := given.surface_blocks):
         return places
-    middles = random.choice(places, 1 + len(places) // _SURFACE_BLOCKS_A_CHUNK)
+    middles = random.choice(
+        places, 1 + int(len(places) / (_SURFACE_A_COLUMN * shape[0] * shape[1]))
+    )
     # Where the scan is small, a chunk holds all of it and some space around.
-    half, low, high = np.array(CHUNK) // 2, places.min(axis=0) - 1, places.max(axis=0) + 2
+    half, low, high = np.array(shape) // 2, places.min(axis=0) - 1, places.max(axis=0) + 2
     middles = middles.clip(*np.sort([low + half, high - half], axis=0))
     return middles - half + random.integers(-1, 2, middles.shape)

@@ -22,7 +22,7 @@ from terrasigma.scan.volume import (
 )
 
 _MOST_TABLE = 1 << 28
-_BLOCKS_AT_ONCE = 256
+_FIRST_ROWS, _BLOCKS_AT_ONCE = 1 << 15, 64
 _USUAL_NOISE = 0.01
 """In metres. It stands in for the frames' disagreement where they are few."""
 
@@ -35,25 +35,25 @@ def fuse_frames(
     lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
     poses = grid.from_world @ frames.poses
     poses[:, :3, :3] *= grid.voxel
-    corners = camera.rays[[0, 0, -1, -1], [0, -1, 0, -1]]
-
-    def bounds(pose: NDArray, reach: float) -> tuple[Places, Places]:
-        frustum = np.vstack([reach * corners, np.zeros(3)]) @ pose[:3, :3].T + pose[:3, 3]
-        low, high = frustum.min(axis=0) - SIDE / 2, frustum.max(axis=0) + SIDE / 2
-        return (low // SIDE).astype(np.int64), (high // SIDE).astype(np.int64)
-
-    sums = _Sums(np.concatenate([bounds(pose, greatest) for pose in poses]), grid.voxel)
+    # The box round each frame's pyramid of sight, in blocks: its apex, and its reach at depth 1.
+    edges = (
+        np.vstack([camera.rays[[0, 0, -1, -1], [0, -1, 0, -1]], np.zeros(3)]) @ poses[:, :3, :3].mT
+    )
+    apexes = poses[:, None, :3, 3] / SIDE + [[-0.5], [0.5]]
+    reaches = np.stack([edges.min(axis=1), edges.max(axis=1)], axis=1) / SIDE
+    sums = _Sums(np.floor(apexes + greatest * reaches).astype(np.int64).reshape(-1, 3), grid.voxel)
     limits = np.array([TRUNCATION, BEHIND, greatest, 1 / grid.voxel], np.float32)
-    for done, (pose, metres) in enumerate(zip(poses, depths_of(frames), strict=True), 1):
-        depth, to_camera = metres * np.float32(1 / grid.voxel), np.linalg.inv(pose)
-        farthest = kernels.farthest_by_tile(depth).clip(max=greatest)
-        low, high = bounds(pose, min(float(farthest.max()) + SIDE, greatest))
-        places = np.empty((int((high - low + 1).prod()), 3), np.int64)
-        places = places[: kernels.blocks_in_view(farthest, lens, to_camera, low, high, 4.0, places)]
-        view = kernels.with_slants(depth, lens), depth.shape, lens, to_camera.astype(np.float32)
-        rows = sums.rows_for(places)
-        kernels.integrate(*view, limits, places, rows, sums.near, sums.through)
-        progress("Fusing", done, len(frames))
+    to_cameras = np.linalg.inv(poses).astype(np.float32)
+    for k, metres in enumerate(depths_of(frames)):
+        depth = metres * limits[3]
+        tiles = np.minimum(kernels.depths_by_tile(depth), limits[2])
+        deepest = min(float(tiles[1].max()) + SIDE, greatest)
+        low, high = np.floor(apexes[k] + deepest * reaches[k]).astype(np.int64)
+        places = kernels.blocks_in_view(tiles, lens, to_cameras[k], low, high, 2 * BEHIND)
+        sums.add(
+            (kernels.with_slants(depth, lens), depth.shape, lens, to_cameras[k], limits), places
+        )
+        progress("Fusing", k + 1, len(frames))
     return sums.volume(grid)
 
 
@@ -76,7 +76,7 @@ def seen_through(frames: DepthFrames, xyz: NDArray, margin: float) -> NDArray[np
 
 
 class _Sums:
-    """Blocks get their rows as frames first see them."""
+    """A block gets a row when a frame first sees it, and another when it first holds surface."""
 
     def __init__(self, corners: Places, voxel: float) -> None:
         self._low, shape = corners.min(axis=0), np.ptp(corners, axis=0) + 1
@@ -86,39 +86,37 @@ class _Sums:
                 f"the frames reach over {extent} m, which is too much for voxels of {voxel:g} m; "
                 "check that poses are in metres, or raise --voxel"
             )
-        # Untouched pages cost nothing.
-        self._table = np.zeros(shape, np.int32)
-        self._places = [np.empty((0, 3), np.int64)]
-        self._used = 0
-        self.near, self.through = self._empty(8192)
+        # Untouched pages cost nothing. Row 0 stands for none.
+        self._table, self._used = np.zeros(shape, np.int32), np.ones(2, np.int64)
+        self._blocks = np.zeros((_FIRST_ROWS, 4), np.int64)
+        self._through = np.zeros((_FIRST_ROWS, SIDE**3), np.float32)
+        self._near = np.zeros((_FIRST_ROWS, 4, SIDE**3), np.float32)
 
-    def rows_for(self, places: Places) -> NDArray[np.int32]:
-        cells = np.ravel_multi_index(tuple((places - self._low).T), self._table.shape)
-        table = self._table.reshape(-1)
-        is_new = table[cells] == 0
-        before, self._used = self._used, self._used + int(is_new.sum())
-        if self._used > MOST_BLOCKS:
+    def add(self, view: tuple, places: Places) -> None:
+        seen, near = self._used.tolist()
+        if seen + len(places) > MOST_BLOCKS:
             raise InputError("the frames see too much space; raise --voxel, or split the scan")
-        if self._used > len(self.near):
-            near, through = self._empty(min(3 * self._used, MOST_BLOCKS))
-            near[:before], through[:before] = self.near[:before], self.through[:before]
-            self.near, self.through = near, through
-        table[cells[is_new]] = np.arange(before, self._used) + 1
-        self._places.append(places[is_new])
-        return table[cells] - 1
+        self._blocks = _with_room(self._blocks, seen, len(places))
+        self._through = _with_room(self._through, seen, len(places))
+        self._near = _with_room(self._near, near, len(places))
+        sums = self._blocks, self._through, self._near, self._used
+        kernels.integrate(*view, places, self._table, self._low, *sums)
 
     def volume(self, grid: Grid) -> Volume:
-        codes = np.empty((self._used, SIDE**3), np.int8)
-        noise = np.zeros(codes.shape, np.uint8)
-        for first in range(0, self._used, _BLOCKS_AT_ONCE):
-            part = slice(first, min(first + _BLOCKS_AT_ONCE, self._used))
-            distance, error = both = np.empty((2, *self.through[part].shape), np.float32)
-            kernels.settle(self.near[part], self.through[part], _USUAL_NOISE / grid.voxel, both)
+        blocks, through = (own[1 : self._used[0]] for own in (self._blocks, self._through))
+        codes, noise = np.empty(through.shape, np.int8), np.empty(through.shape, np.uint8)
+        for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            part = slice(first, first + _BLOCKS_AT_ONCE)
+            sums = blocks[part], through[part], self._near
+            distance, error = kernels.settle(*sums, _USUAL_NOISE / grid.voxel)
             codes[part], noise[part] = encoded(distance), in_steps(error)
         shape = -1, SIDE, SIDE, SIDE
-        places = np.concatenate(self._places)
-        return Volume.of(grid, places, codes.reshape(shape), noise.reshape(shape))
+        return Volume.of(grid, blocks[:, :3], codes.reshape(shape), noise.reshape(shape))
 
-    @staticmethod
-    def _empty(count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        return np.zeros((count, 4, SIDE**3), np.float32), np.zeros((count, SIDE**3), np.float32)
+
+def _with_room(table: NDArray, used: int, more: int) -> NDArray:
+    if used + more <= len(table):
+        return table
+    grown = np.zeros((min(4 * (used + more), MOST_BLOCKS), *table.shape[1:]), table.dtype)
+    grown[:used] = table[:used]
+    return grown

@@ -17,7 +17,7 @@ from terrasigma.nets.devices import pick_device
 from terrasigma.progress import Progress, silent
 from terrasigma.scan.calibration import Calibration, calibrate
 from terrasigma.scan.course import HELD_OUT, SHARED, Course, trials
-from terrasigma.scan.examples import Examples
+from terrasigma.scan.examples import CHUNK, Examples
 from terrasigma.scan.model import MOST_MEMBERS, ScanModel, load_model, model_path
 from terrasigma.scan.network import Completer, new_member
 from terrasigma.scan.sources import Reading, Source, every_nth, files_of, frames_of, name_of
@@ -89,7 +89,7 @@ def train(
     inputs += [] if start_from is None else [model_path(start_from)]
     check_output(output, inputs=inputs, overwrite=overwrite)
     scans, held = ([_opened(own, reading) for own in group] for group in (sources, hold_out))
-    course = Course(scans, simulated, members, reading, seed)
+    course = Course(scans, simulated, members, reading, seed, CHUNK)
     if course.n_rooms < 2:
         raise InputError("a split by room needs two rooms or more; add scans, or raise --simulated")
 

@@ -10,7 +10,7 @@ from terrasigma.io.depth_frames import DepthFrames
 
 type Up = str | Sequence[float] | None
 
-_FRAMES, _PAIRS, _SAMPLES, _CANDIDATES = 12, 4, 4000, 200
+_FRAMES, _PAIRS, _SAMPLES, _CANDIDATES = 10, 3, 4000, 200
 _PARALLEL = np.cos(np.radians(12))
 
 

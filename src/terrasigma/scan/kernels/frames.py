@@ -13,26 +13,32 @@ TILE = 16
 # What is summed for each voxel near a surface.
 WEIGHT, SUM, SQUARES, COUNT = range(4)
 # Plain numbers would turn the sums into doubles, at half the speed.
-_ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-9)
+_ZERO, _HALF, _ONE, _TINY = np.float32(0), np.float32(0.5), np.float32(1), np.float32(1e-9)
 _BLOCK_RADIUS = 3.5 * sqrt(3)
 # At a lower slant the plane through a pixel says little about voxels far along its ray.
 _LEAST_SLANT, _MOST_SLANT = np.float32(0.3), np.float32(1.3)
 
 
 @kernel
-def farthest_by_tile(depth: NDArray[np.float32]) -> NDArray[np.float32]:
+def depths_by_tile(depth: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The nearest and the farthest reading in each."""
     height, width = depth.shape
-    farthest = np.zeros(((height - 1) // TILE + 1, (width - 1) // TILE + 1), np.float32)
-    columns = np.zeros(width, np.float32)
-    for tile in range(len(farthest)):
-        columns[:] = 0
+    found = np.empty((2, (height - 1) // TILE + 1, (width - 1) // TILE + 1), np.float32)
+    nearest, farthest = np.empty(width, np.float32), np.empty(width, np.float32)
+    for tile in range(found.shape[1]):
+        for u in range(width):
+            nearest[u], farthest[u] = np.inf, 0
         for v in range(tile * TILE, min(height, (tile + 1) * TILE)):
             row = depth[v]
             for u in range(width):
-                columns[u] = row[u] if row[u] > columns[u] else columns[u]
-        for u in range(width):
-            farthest[tile, u // TILE] = max(farthest[tile, u // TILE], columns[u])
-    return farthest
+                nearest[u] = row[u] if (row[u] < nearest[u]) & (row[u] > 0) else nearest[u]
+                farthest[u] = row[u] if row[u] > farthest[u] else farthest[u]
+        for column in range(found.shape[2]):
+            least, most = np.float32(np.inf), _ZERO
+            for u in range(column * TILE, min(width, (column + 1) * TILE)):
+                least, most = min(least, nearest[u]), max(most, farthest[u])
+            found[0, tile, column], found[1, tile, column] = least, most
+    return found
 
 
 @inline
@@ -92,16 +98,21 @@ def _between(value: float, least: float, most: float) -> float:
 
 @kernel
 def blocks_in_view(
-    farthest: NDArray[np.float32],
+    tiles: NDArray[np.float32],
     lens: Lens,
-    to_camera: NDArray[np.float64],
+    to_camera: NDArray[np.float32],
     low: NDArray[np.int64],
     high: NDArray[np.int64],
     behind: float,
-    found: NDArray[np.int64],
-) -> int:
-    """List those from `low` to `high` that are neither outside the image nor hidden."""
+) -> NDArray[np.int64]:
+    """List those from `low` to `high` that are neither outside the image nor hidden.
+
+    A fourth column says whether the block is well in front of all that is behind it.
+    """
     count, m = 0, to_camera
+    found = np.empty(
+        ((high[0] - low[0] + 1) * (high[1] - low[1] + 1) * (high[2] - low[2] + 1), 4), np.int64
+    )
     for i in range(low[0], high[0] + 1):
         for j in range(low[1], high[1] + 1):
             for k in range(low[2], high[2] + 1):
@@ -112,14 +123,15 @@ def blocks_in_view(
                     continue
                 right = m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]
                 down = m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]
-                most = np.float32(0)
-                for v in _tiles(down, near, far, lens[1], lens[3], farthest.shape[0]):
-                    for u in _tiles(right, near, far, lens[0], lens[2], farthest.shape[1]):
-                        most = max(most, farthest[v, u])
+                least, most = np.float32(np.inf), _ZERO
+                for v in _tiles(down, near, far, lens[1], lens[3], tiles.shape[1]):
+                    for u in _tiles(right, near, far, lens[0], lens[2], tiles.shape[2]):
+                        least, most = min(least, tiles[0, v, u]), max(most, tiles[1, v, u])
                 if most > 0 and near < most + behind:
                     found[count, 0], found[count, 1], found[count, 2] = i, j, k
+                    found[count, 3] = far + behind < least
                     count += 1
-    return count
+    return found[:count]
 
 
 @kernel
@@ -130,12 +142,17 @@ def integrate(
     to_camera: NDArray[np.float32],
     limits: NDArray[np.float32],
     places: NDArray[np.int64],
-    rows: NDArray[np.int32],
-    near: NDArray[np.float32],
+    table: NDArray[np.int32],
+    low: NDArray[np.int64],
+    blocks: NDArray[np.int64],
     through: NDArray[np.float32],
+    near: NDArray[np.float32],
+    used: NDArray[np.int64],
 ) -> None:
-    """Add a frame to `near`, which is (blocks, 4, 512), and to `through`, which is (blocks, 512).
+    """Add a frame to `through`, which is (rows, 512), and to `near`, which is (rows, 4, 512).
 
+    `table` has the row in `through` and `blocks` of each place from `low` on. `blocks` has its
+    place, and its row in `near`. `used` counts the rows of each that are taken.
     `limits` are the truncation, how far behind a surface counts, the greatest depth, and the depth
     beyond which noise grows. The loops have no branches, so that they are vectorised.
     """
@@ -160,6 +177,18 @@ def integrate(
             for other in range(3):
                 first[axis] += m[axis, other] * 8 * places[block, other]
         x, y, z = first[0], first[1], first[2]
+        i, j, k = places[block, 0], places[block, 1], places[block, 2]
+        row = table[i - low[0], j - low[1], k - low[2]]
+        # Most blocks in view are open air, and known to be. They need no voxel looked up.
+        if places[block, 3] and row and not blocks[row, 3]:
+            passed, n_unseen = through[row], np.int32(0)
+            for n in range(512):
+                n_unseen = np.int32(n_unseen + (passed[n] == _ZERO))
+            if not n_unseen:
+                trust = _between(metre / (z + _HALF * zs[511]), _ZERO, _ONE)
+                for n in range(512):
+                    passed[n] += trust * trust
+                continue
         for n in range(512):
             ahead = z + zs[n]
             inverse = _ONE / ahead
@@ -169,9 +198,17 @@ def integrate(
             pixel[n] = np.int32(np.int32(v) * stride + np.int32(u)) if is_in else outside
             trust = _between(metre * inverse, _ZERO, _ONE)
             trusts[n] = trust * trust
+        readings = np.uint64(0)
         for n in range(512):
             found_pairs[n] = pairs[pixel[n]]
-        passed, n_near = through[rows[block]], np.int32(0)
+            readings |= found_pairs[n]
+        if not readings:
+            continue
+        if not row:
+            row = table[i - low[0], j - low[1], k - low[2]] = used[0]
+            blocks[row, 0], blocks[row, 1], blocks[row, 2] = i, j, k
+            used[0] += 1
+        passed, n_near = through[row], np.int32(0)
         for n in range(512):
             measured, slant, trust = found[2 * n], found[2 * n + 1], trusts[n]
             gap = (measured - z - zs[n]) * slant if measured > _ZERO else -behind
@@ -181,7 +218,10 @@ def integrate(
             n_near = np.int32(n_near + is_near)
         if not n_near:
             continue
-        sums = near[rows[block]].reshape(-1)
+        if not blocks[row, 3]:
+            blocks[row, 3] = used[1]
+            used[1] += 1
+        sums = near[blocks[row, 3]].reshape(-1)
         for n in range(512):
             gap, trust = gaps[n], trusts[n]
             # The deeper behind a surface, the likelier it is open air on the other side.
@@ -194,24 +234,27 @@ def integrate(
 
 @kernel
 def settle(
-    near: NDArray[np.float32], through: NDArray[np.float32], usual_noise: float, out: NDArray
-) -> None:
+    blocks: NDArray[np.int64], through: NDArray[np.float32], near: NDArray, usual_noise: float
+) -> NDArray[np.float32]:
     """Each voxel's distance and its standard error, as (2, blocks, 512).
 
     Free space is at infinity, and unseen space at minus infinity.
     """
-    for row in range(len(near)):
+    out = np.empty((2, len(blocks), 512), np.float32)
+    for row in range(len(blocks)):
+        sums = near[blocks[row, 3]]
         for n in range(512):
-            weight, count = near[row, WEIGHT, n], near[row, COUNT, n]
+            weight, count = sums[WEIGHT, n], sums[COUNT, n]
             if weight == 0:
                 out[0, row, n], out[1, row, n] = np.inf if through[row, n] > 0 else -np.inf, 0
                 continue
-            mean = near[row, SUM, n] / weight
-            spread = count * max(near[row, SQUARES, n] / weight - mean * mean, 0) + usual_noise**2
+            mean = sums[SUM, n] / weight
+            spread = count * max(sums[SQUARES, n] / weight - mean * mean, 0) + usual_noise**2
             # Behind a surface for some frames, yet in plain view for others: open air beside it.
             out[0, row, n] = abs(mean) if through[row, n] > weight else mean
             # Neighbouring frames share much of their error, so it falls slowly with their number.
             out[1, row, n] = sqrt(spread / (count * sqrt(count)))
+    return out
 
 
 @kernel
