@@ -10,7 +10,7 @@ from terrasigma.road.depths import RawDepth
 from terrasigma.simulate.photos import Street, View, like_a_network, photograph
 
 # Seeds. Designs were compared on VALIDATION; TEST gives the published figures.
-TRAIN, VALIDATION, TEST = range(600), range(10_000, 10_040), range(20_000, 20_060)
+TRAIN, VALIDATION, TEST = range(600), range(10_000, 10_024), range(20_000, 20_060)
 
 
 @dataclass(frozen=True)

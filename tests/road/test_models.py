@@ -61,7 +61,8 @@ def test_zoedepth_equals_the_stock_networks_outdoor_head(tmp_path):
     assert abs(seen - PHOTO.resize(seen.shape[1::-1])).mean() < 1
 
     def by_stock():
-        return stock(batches[0]).predicted_depth[0, top:-top:2, left:-left:2].numpy()
+        blocks = torch.nn.functional.avg_pool2d(stock(batches[0]).predicted_depth, 2)
+        return blocks[0, top // 2 : -top // 2, left // 2 : -left // 2].numpy()
 
     indoors = by_stock()
     stock.metric_head.mlp_classifier.linear2.bias[1] = 200

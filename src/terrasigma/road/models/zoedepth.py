@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -58,6 +59,8 @@ class ZoeDepth:
         precision = torch.float32 if self._exact else torch.float16
         with torch.inference_mode(), mixed_precision(self.device, precision):
             depth = self._network(batch).predicted_depth[0].cpu().numpy()
+        # Each value is of its block's first pixel, not its middle, which would move the horizon.
+        depth = ndimage.shift(depth, -0.25, order=1, mode="nearest")
         return depth[margin_y // 2 :, margin_x // 2 :][: height // 2, : width // 2].copy()
 
 
