@@ -5,20 +5,12 @@ import shapely
 from scipy.spatial import KDTree
 from sklearn.ensemble import RandomForestClassifier
 
+from terrasigma.roofs.forest import shape_measures
 from terrasigma.roofs.tokens import Tokens
 
 
 def forest_features(clouds):
-    """22 that do not depend on heading: slopes, harmonics of aspect, heights and elongation."""
-    tokens = Tokens.of(clouds)
-    slopes = np.degrees(np.arctan(np.abs(tokens.gradient)))
-    bins = [0, 4, 8, 15, 25, 35, 45, 55, 65, 90]
-    histogram = [np.histogram(own, bins)[0] / len(own) for own in slopes]
-    facing = np.exp(1j * np.angle(tokens.gradient))
-    harmonics = [np.abs((facing**k * (slopes > 10)).mean(axis=1)) for k in (1, 2, 3, 4)]
-    heights = np.quantile(tokens.height, [0.02, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.98], axis=1)
-    elongation = tokens.plan.real.std(axis=1) / tokens.plan.imag.std(axis=1)
-    return np.column_stack([histogram, *harmonics, *heights, elongation])
+    return shape_measures(Tokens.of(clouds))
 
 
 def fit_forest(clouds, labels):

@@ -13,6 +13,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from terrasigma import roofs
 from terrasigma.roofs import damage
 from terrasigma.roofs.buildings import Building
+from terrasigma.roofs.calibrating import calibrated
+from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.completion_model import SIGMAS_IN_BOUND, CompletionModel
 from terrasigma.roofs.completion_network import LEVEL
 from terrasigma.roofs.distances import gaps
@@ -39,11 +41,18 @@ def column(found, name):
     return np.array([getattr(roof, name) for roof in found])
 
 
-def types(train, test):
+def alone(model, kind, held_out):
+    """One network, with its own calibration."""
+    model = model.only(kind)
+    opinions = model.consult(Tokens.of(held_out.clouds))
+    return calibrated(model, opinions, held_out.labels, held_out.places)
+
+
+def types(train, held_out, test):
     model, random, clouds = TypeModel.load(), np.random.default_rng(0), placed(test.clouds)
     sparse, known = [damage.thinned(own, 0.25, random) for own in clouds], test.names != ""
     print("| Model | Right | Of nearest type | Quarter density | ECE | Unknown AUROC | Rejects |")
-    models = {"Built-in": model, **{kind: model.only(kind) for kind in ("points", "views")}}
+    models = {"Built-in": model, **{kind: alone(model, kind, held_out) for kind in ("points", "views")}}
     for name, own in models.items():
         found, thin = (roofs.classify(given, model=own).roofs for given in (clouds, sparse))
         right = (column(found, "type") == test.names)[known]
@@ -143,7 +152,7 @@ def main():
     train = roof_data.load(options.data, "ahn3_roofs", "train").labelled
     test = roof_data.load(options.data, "ahn3_roofs", options.split)
     if "types" in options.parts:
-        types(train, test)
+        types(train, roof_data.load(options.data, "ahn3_roofs", "val"), test)
     if "sites" in options.parts:
         other_sites(options.data)
     if "retrieval" in options.parts:

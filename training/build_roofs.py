@@ -94,9 +94,8 @@ def build_types(real, made, held_out, folder, device):
 
     members = tuple(member(*pair) for pair in enumerate(NETWORKS))
     model = typing_model.TypeModel(TYPES, members, training={"sources": SOURCES})
-    known = model.consult(Tokens.of(real.labelled.clouds + made.labelled.clouds))
     opinions = model.consult(Tokens.of(held_out.clouds))
-    model = calibrating.with_prototypes(model, known)
+    model = calibrating.with_memory(model, lessons)
     return calibrating.calibrated(model, opinions, held_out.labels, held_out.places)
 
 

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import torch
 from houses import SHAPES, house, turned
+from sklearn.ensemble import RandomForestClassifier
 
 from terrasigma.roofs import chamfer_distance, earth_movers_distance
 from terrasigma.roofs.completion_network import draft, refine
+from terrasigma.roofs.forest import Forest
 from terrasigma.roofs.layers import Layers
 from terrasigma.roofs.networks import MIXINGS, Network
 from terrasigma.roofs.tokens import Tokens
@@ -88,3 +90,12 @@ def test_only_the_earth_movers_distance_notices_uneven_density():
     even, uneven = ends.repeat([128, 128], axis=0), ends.repeat([192, 64], axis=0)
     assert chamfer_distance(even, uneven) == 0
     assert earth_movers_distance(even, uneven) == pytest.approx(2)
+
+
+def test_a_stored_forest_votes_as_scikit_learns_does():
+    random = np.random.default_rng(0)
+    rows, fresh = random.normal(size=(2, 300, 5)).astype(np.float32)
+    labels = (rows[:, 0] > 0.3).astype(int) + (rows[:, 3] + random.normal(0, 0.5, 300) > 0)
+    peer = RandomForestClassifier(80, min_samples_leaf=3, random_state=0).fit(rows, labels)
+    chances = Forest.fit(rows, labels).chances(fresh)
+    assert chances == pytest.approx(peer.predict_proba(fresh), abs=0.002)

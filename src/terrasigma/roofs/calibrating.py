@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import batched
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,34 +14,50 @@ from terrasigma.roofs.buildings import Building
 from terrasigma.roofs.completion_model import SIGMAS_IN_BOUND, CompletionModel
 from terrasigma.roofs.completion_network import LEVEL
 from terrasigma.roofs.distances import gaps
+from terrasigma.roofs.forest import Forest, measures
+from terrasigma.roofs.tokens import Tokens
+from terrasigma.roofs.type_training import Examples
 from terrasigma.roofs.typing_model import Opinions, TypeModel, unit
 from terrasigma.uncertainty import CalibrationWarning, fit_calibration
 
-_N_PROTOTYPES = 96
+_N_PROTOTYPES, _MOST_REMEMBERED, _LEAST_UNKNOWN = 96, 4000, 20
 # Of held-out roofs of a known type, about this share may be called unknown for each of two reasons.
-_FALSE_ALARMS = 0.004
+_FALSE_ALARMS = 0.006
 # With few held-out roofs, their largest novelty says little about the next one's.
-_NOVELTY_ROOM = 1.3
+_NOVELTY_ROOM, _LEAST_NOVELTY = 1.3, 0.1
 
 
-def with_prototypes(model: TypeModel, known: Opinions, seed: int = 0) -> TypeModel:
-    count = min(_N_PROTOTYPES, len(known))
-    return replace(model, prototypes=unit(kmeans(known.descriptor, count, iter=1, rng=seed)[0]))
+def with_memory(model: TypeModel, examples: Examples, seed: int = 0) -> TypeModel:
+    """Prototypes of the known types; and a forest, if enough examples are of none."""
+    random, labels = np.random.default_rng(seed), examples.labels
+    is_known = labels < len(model.types)
+    known = [cloud for cloud, own in zip(examples.clouds, is_known, strict=True) if own]
+    descriptors = model.consult(Tokens.of(known[:: 1 + len(known) // _MOST_REMEMBERED])).descriptor
+    centres = kmeans(descriptors, min(_N_PROTOTYPES, len(descriptors)), iter=1, rng=seed)[0]
+    model = replace(model, prototypes=unit(centres))
+    if (~is_known).sum() < _LEAST_UNKNOWN:
+        return model
+    # Each as it is, and some again with fewer points.
+    again = random.choice(len(labels), len(labels) // 2, p=examples.chances)
+    sparse = [damage.thinned(examples.clouds[k], random.uniform(0.15, 1), random) for k in again]
+    batches = batched([*examples.clouds, *sparse], 256, strict=False)
+    rows = np.vstack([measures(Tokens.of(batch)) for batch in batches])
+    return replace(model, forest=Forest.fit(rows, np.r_[labels, labels[again]], seed))
 
 
 def calibrated(
     model: TypeModel, held_out: Opinions, labels: NDArray[np.int64], places: NDArray
 ) -> TypeModel:
+    """On the roofs of a known type, for how many others a town has is not known."""
     is_known = labels < len(model.types)
-    known = held_out[is_known]
-    limit = _NOVELTY_ROOM * np.quantile(model.novelty(known), 1 - _FALSE_ALARMS)
-    logits = known.logits.mean(axis=1)
-    leads = logits[:, -1] - logits[:, :-1].max(axis=1)
-    bias = min(-float(np.quantile(leads, 1 - _FALSE_ALARMS)), 0.0)
-    model = replace(model, novelty_limit=max(float(limit), 1e-3), unknown_bias=bias)
+    known, usual = held_out[is_known], 1 - _FALSE_ALARMS
+    limit = _NOVELTY_ROOM * float(np.quantile(model.novelty(known), usual))
+    bias = -float(np.quantile(model.unknown_odds(known).mean(axis=0), usual))
+    # A few held-out roofs must not make the model readier to give up.
+    model = replace(model, novelty_limit=max(limit, _LEAST_NOVELTY), unknown_bias=min(bias, 0.0))
     with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
-        calibration = fit_calibration(model.logits(held_out), labels, groups=places)
-    return replace(model, calibration=calibration)
+        fitted = fit_calibration(model.logits(known), labels[is_known], groups=places[is_known])
+    return replace(model, calibration=fitted)
 
 
 def cut_roofs(clouds: Sequence[NDArray], seed: int = 0) -> Iterator[tuple[NDArray, NDArray]]:

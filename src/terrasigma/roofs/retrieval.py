@@ -160,8 +160,7 @@ def _shapes(
     shapes = []
     for batch in batched(buildings, AT_ONCE, strict=False):
         opinions = model.consult(tokens_of(batch, workers), parts=parts, workers=workers)
-        # The prototypes are of whole roofs, so any part would look new beside them.
-        judge = replace(model, prototypes=None) if parts else model
+        judge = model.for_parts() if parts else model
         shapes.append(_Shapes(judge.judge(opinions).probabilities, opinions.likeness))
         tell("Describing roofs", sum(map(len, shapes)), len(buildings))
     return _Shapes.joined(shapes)

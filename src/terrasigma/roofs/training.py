@@ -209,9 +209,9 @@ def _types(
         return Member(member.network, train_network(*job, seed=seed, start=start, progress=tell))
 
     model = TypeModel(types, tuple(map(trained, range(len(members)), members, strict=True)))
-    opinions = model.consult(tokens_of(lesson.buildings, workers), workers=workers)
-    model = calibrating.with_prototypes(model, opinions[lesson.learnt[labels < len(types)]])
-    opinions, truth = opinions[lesson.held_out], lesson.labels[lesson.held_out]
+    model = calibrating.with_memory(model, examples, lesson.seed)
+    tokens = tokens_of([lesson.buildings[row] for row in lesson.held_out], workers)
+    opinions, truth = model.consult(tokens, workers=workers), lesson.labels[lesson.held_out]
     model = calibrating.calibrated(model, opinions, truth, lesson.places[lesson.held_out])
     found = model.judge(opinions)
     is_right = found.label == truth

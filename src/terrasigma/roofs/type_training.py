@@ -32,6 +32,10 @@ class Examples:
     """How often each is drawn."""
     solid: bool = False
 
+    @property
+    def chances(self) -> NDArray:
+        return self.weights / self.weights.sum()
+
 
 class _Batch(NamedTuple):
     inputs: Floats
@@ -57,7 +61,7 @@ def train_network(
     `view_entropy` weighs the entropy of the views' weights in the loss. Without `damaged`, roofs
     are shown only as they are, as tests of robustness want.
     """
-    net, chances = TorchLayers(device, seed, start), examples.weights / examples.weights.sum()
+    net, chances = TorchLayers(device, seed, start), examples.chances
 
     clean = None if damaged else Tokens.of(examples.clouds, solid=examples.solid)
 

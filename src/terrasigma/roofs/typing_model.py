@@ -1,6 +1,6 @@
 """A model of roof types: its networks, their calibration, and its file."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from terrasigma.compiled.workers import SERIAL, Workers
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import write_model
 from terrasigma.lidar.rowwise import Rowwise
+from terrasigma.roofs.forest import Forest, measures
 from terrasigma.roofs.kernels import Floats
 from terrasigma.roofs.layers import Layers
 from terrasigma.roofs.model_files import opened, trial_roof
@@ -23,6 +24,8 @@ from terrasigma.uncertainty import Calibration, ClassUncertainty, decompose_logi
 KIND, UNKNOWN = "roof-types", "unknown"
 _BATCH = 16
 _NOVELTY_GAIN = 6
+# Where there is a forest, the odds of unknown are its own and a network's, to these powers.
+_FOREST_GAIN, _NETWORK_GAIN = 2.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Opinions(Rowwise):
     likeness: Floats
     """A unit vector for each roof."""
     descriptor: Floats
+    measures: Floats
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class TypeModel:
     types: tuple[str, ...]
     members: tuple[Member, ...]
     calibration: Calibration = field(default_factory=Calibration)
+    forest: Forest | None = None
+    """Only if it learnt from examples of the unknown."""
     unknown_bias: float = 0.0
     """Added to the logit of unknown, so that few roofs of a known type are called that."""
     prototypes: Floats | None = None
@@ -76,6 +82,7 @@ class TypeModel:
                 np.stack([opinion.logits for opinion in each], axis=1),
                 unit(np.hstack([opinion.likeness for opinion in each])),
                 unit(np.hstack([opinion.descriptor for opinion in each])),
+                measures(own),
             )
 
         return Opinions.joined(workers.map(ask, range(0, len(tokens), _BATCH)))
@@ -85,30 +92,43 @@ class TypeModel:
             return np.zeros(len(opinions), np.float32)
         return 1 - (opinions.descriptor @ self.prototypes.T).max(axis=1)
 
+    def unknown_odds(self, opinions: Opinions) -> NDArray:
+        """As learnt from examples; logarithms against the likeliest type, (members, roofs)."""
+        odds = (opinions.logits[..., -1] - opinions.logits[..., :-1].max(axis=-1)).T
+        if self.forest:
+            odds = _NETWORK_GAIN * odds + _FOREST_GAIN * self.forest.unknown_odds(opinions.measures)
+        return odds + self.unknown_bias
+
     def logits(self, opinions: Opinions) -> Floats:
-        """(members, roofs, types and then unknown). Either sign of the unknown can raise it."""
+        """(members, roofs, types and then unknown). A roof unlike any example is unknown too."""
         logits = opinions.logits.transpose(1, 0, 2).copy()
-        odds = _NOVELTY_GAIN * np.log(self.novelty(opinions).clip(1e-6) / self.novelty_limit)
-        strange = logits[..., :-1].max(axis=-1) + odds
-        logits[..., -1] = np.logaddexp(logits[..., -1] + self.unknown_bias, strange)
+        novel = _NOVELTY_GAIN * np.log(self.novelty(opinions).clip(1e-6) / self.novelty_limit)
+        odds = np.logaddexp(self.unknown_odds(opinions), novel)
+        logits[..., -1] = logits[..., :-1].max(axis=-1) + odds
         return logits
 
     def judge(self, opinions: Opinions) -> ClassUncertainty:
         return decompose_logits(self.logits(opinions), self.calibration)
 
     def only(self, kind: str) -> Self:
-        """The members of one kind of network, without the prototypes, which need them all."""
+        """The networks of one kind, with nothing to help them."""
         members = tuple(member for member in self.members if member.network.kind == kind)
-        return replace(self, members=members, prototypes=None)
+        return replace(self.for_parts(), members=members)
+
+    def for_parts(self) -> Self:
+        """The forest and the prototypes know whole roofs, so any part would look new to them."""
+        return replace(self, forest=None, prototypes=None, unknown_bias=0.0)
 
     def save(self, path: Path) -> None:
-        arrays = {
+        arrays: dict[str, NDArray] = {
             f"{k}/{name}": values
             for k, member in enumerate(self.members)
             for name, values in member.weights.items()
         }
+        if self.forest:
+            arrays |= {f"forest/{name}": values for name, values in vars(self.forest).items()}
         if self.prototypes is not None:
-            arrays["prototypes"] = self.prototypes
+            arrays["novelty/prototypes"] = self.prototypes
         description = {
             "types": self.types,
             "networks": [asdict(member.network) for member in self.members],
@@ -123,19 +143,18 @@ class TypeModel:
     def load(cls, source: str | Path | None = None) -> Self:
         """None and "builtin" are the built-in model."""
         with opened(source, KIND) as (name, file):
-            about = file.description
-            weights = [dict[str, Any]() for _ in about["networks"]]
+            about, parts = file.description, defaultdict[str, dict[str, Any]](dict)
             for key, values in file.arrays.items():
-                if key != "prototypes":
-                    number, own = key.split("/")
-                    weights[int(number)][own] = values
-            networks = (Network(**network) for network in about["networks"])
+                part, own = key.split("/")
+                parts[part][own] = values
+            networks = enumerate(Network(**network) for network in about["networks"])
             model = cls(
                 tuple(about["types"]),
-                tuple(map(Member, networks, weights, strict=True)),
+                tuple(Member(network, parts[str(k)]) for k, network in networks),
                 Calibration.from_dict(about["calibration"]),
+                Forest(**parts["forest"]) if parts["forest"] else None,
                 float(about["unknown_bias"]),
-                file.arrays.get("prototypes"),  # type: ignore[arg-type]
+                parts["novelty"].get("prototypes"),
                 float(about["novelty_limit"]),
                 dict(about["training"]),
                 name,
