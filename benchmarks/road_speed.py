@@ -67,7 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--each", type=int, default=2, help="frames of each rig")
-    parser.add_argument("--keep", type=Path, help="a folder for the raw depths")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for raw depths, which spares stock passes"
+    )
     options = parser.parse_args()
     torch.set_num_threads(1)
     frames, chosen = load_frames(options.data), []
@@ -82,8 +84,12 @@ def main() -> None:
         stored = options.data / "zoedepth_pred"
         road.measure(chosen[0].folder, folder, depth=stored)  # Loads the kernels.
         for frame in chosen:
-            with Image.open(frame.folder / "image.jpg") as photo:
-                theirs, slow = timed(stock_depth, stock, photo.convert("RGB"))
+            kept = options.keep and options.keep / f"{frame.folder.name}.npz"
+            if kept and kept.exists():
+                theirs, slow = np.load(kept)["stock"], np.nan
+            else:
+                with Image.open(frame.folder / "image.jpg") as photo:
+                    theirs, slow = timed(stock_depth, stock, photo.convert("RGB"))
             _, whole = timed(road.measure, frame.folder, folder, models=[ours], overwrite=True)
             row = [
                 slow,
@@ -94,8 +100,8 @@ def main() -> None:
             ]
             figures[frame.folder.name] = row
             print(frame.folder.name, np.round(row, 3), file=sys.stderr, flush=True)
-            if options.keep:
-                np.savez(options.keep / frame.folder.name, stock=theirs, ours=ours.depth)
+            if kept:
+                np.savez(kept, stock=theirs, ours=ours.depth)
     rigs = np.array([frame.rig for frame in chosen])
     groups = {rig: rigs == rig for rig in rigs} | {"not kitti": rigs != "kitti", "all": rigs != ""}
     rows = [["Rig", "Frames", "Speed-up", "After/network", "Stock s", "Ours s", "After s"]]

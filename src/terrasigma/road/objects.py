@@ -21,8 +21,8 @@ _FLAT = classes.PAVEMENT, classes.CURB
 _SMALLEST = dict(zip(classes.ASSETS, (2.0, 1.5, 0.8, 1.0, 1.8), strict=True))
 # A stem is kept even if it is unclear which kind it is.
 _LEAST_CONFIDENCE = dict(zip(classes.ASSETS, (0.7, 0.75, 0.5, 0.7, 0.5), strict=True))
-# An outline is this many pixels out, and the road beneath a thing this many radians.
-_OUTLINE, _LEVEL = 1.5, 0.012
+# Standard errors: in pixels, of a top and of a width; in radians, of the road beneath a thing.
+_TOP, _SIDES, _LEVEL = 1.5, 0.75, 0.012
 _Z90 = 1.645
 
 
@@ -143,7 +143,7 @@ class _Group:
         centre = self.distance * heading * np.exp(1j * np.median(bearings))
         height, eye = UNMEASURED, self.depth.road.height
         if self.kind not in _FLAT:
-            slack = math.hypot(_OUTLINE * pixel, _LEVEL * self.distance)
+            slack = math.hypot(_TOP * pixel, _LEVEL * self.distance)
             height = self._measure(max(float(np.quantile(rise, 0.995)) + eye, 0), slack, eye)
         shape = self.depth.metres.shape
         rows, columns = np.unravel_index(self.pixels, shape)
@@ -154,7 +154,7 @@ class _Group:
             *(float(centre.real), float(centre.imag)),
             distance=self._measure(self.distance, 0),
             height=height,
-            width=self._measure(float(self._width(bearings, rows, columns)), _OUTLINE * pixel),
+            width=self._measure(float(self._width(bearings, rows, columns)), _SIDES * pixel),
             shared_sigma=self.depth.shared_sigma,
             own_sigma=self.own_sigma,
             is_cut=bool(box.min() == 0 or box.max() == 1),

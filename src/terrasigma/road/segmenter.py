@@ -95,11 +95,17 @@ class Segmenter:
         inputs = np.stack(
             [*photo_inputs(photo), *shape_inputs(depth, cloud, self.features)], axis=2
         )
-        rows, columns, _ = inputs.shape
-        inputs = np.pad(inputs, [(0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)], "edge")
-        logits = np.moveaxis(logits_of(_NumPy(self.weights), inputs)[:rows, :columns], 2, 0).copy()
+        # A second look, mirrored and a row lower, meets the blocks differently.
+        odds = self._look(inputs, 0) + self._look(inputs[:, ::-1], 1)[..., ::-1]
         # A glaring road looks like sky, but lies below the horizon.
-        logits[SKY, depth.points[2] - depth.road.height < -_DIP * depth.metres] = -np.inf
+        odds[SKY] *= ~(depth.points[2] - depth.road.height < -_DIP * depth.metres)
+        return odds / odds.sum(axis=0)
+
+    def _look(self, inputs: Floats, drop: int) -> Floats:
+        rows, columns, _ = inputs.shape
+        margins = (drop, -(rows + drop) % STRIDE), (0, -columns % STRIDE), (0, 0)
+        logits = logits_of(_NumPy(self.weights), np.pad(inputs, margins, "edge"))
+        logits = np.moveaxis(logits[drop : rows + drop, :columns], 2, 0).copy()
         odds = np.exp(np.maximum(logits - logits.max(axis=0), -30))
         return odds / odds.sum(axis=0)
 
