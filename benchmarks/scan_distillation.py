@@ -1,11 +1,12 @@
 """Distilled chunks against as many random ones, and against all: errors and ensemble spread.
 
-Every ensemble starts from nothing and takes the same number of steps, so only the data differs.
+Every ensemble has the same start and takes the same number of steps, so only the data differs.
 It is scored on chunks of other simulated rooms, and of real ones that no model here trains on.
 """
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ from terrasigma.scan.course import HELD_OUT, Course
 from terrasigma.scan.evidence import Evidence, by_cell, is_occupied
 from terrasigma.scan.examples import Examples
 from terrasigma.scan.model import load_model
-from terrasigma.scan.network import DISTANCE, OCCUPANCY, USUAL_WIDTH, generate, new_member
+from terrasigma.scan.network import DISTANCE, OCCUPANCY, generate, new_member
 from terrasigma.scan.sources import Reading, frames_of
 from terrasigma.scan.teaching import Teacher
 from terrasigma.scan.volume import STEP, TRUNCATION, UNSEEN
+from terrasigma.uncertainty.distillation import distil
 
 SCANS = Path(__file__).resolve().parents[2] / "shared" / "data" / "scans"
+TRAINING = "hololens_room", "tum_fr1_rpy", "tum_fr3_cabinet", "synthetic_iclnuim_livingroom"
 REAL = "7scenes_redkitchen", "sun3d_office"
 CHUNK = 8, 8, 8
 MEASURES = "l1", "IoU", "spread"
@@ -34,7 +37,7 @@ def measure(members: list, teacher: Teacher) -> np.ndarray:
     The spread is the members' standard deviation, on the surface that they add.
     """
     sums = np.zeros((3, 2))
-    for row in range(len(teacher.examples)):
+    for row in range(0, len(teacher.examples), 2):
         given, fuller = teacher.chunks(np.array([row]))
         seen, target = Evidence(given), by_cell(fuller).view(-1, 8)
         *_, finest = generate(members, seen)
@@ -55,57 +58,60 @@ def measure(members: list, teacher: Teacher) -> np.ndarray:
     return sums[:, 0] / sums[:, 1].clip(1)
 
 
-def subsets(teacher: Teacher, guide: torch.nn.Module, keep: int, seed: int) -> dict:
-    everything = np.arange(len(teacher.examples))
-    return {
-        "distilled": teacher.distilled(guide, everything, keep, seed),
-        "random": np.sort(np.random.default_rng(seed).choice(everything, keep, replace=False)),
-        "all": everything,
-    }
-
-
-def ensemble(teacher: Teacher, chosen: np.ndarray, seed: int, options: argparse.Namespace) -> list:
-    course = Course([], options.rooms, options.members, Reading(), seed)
-    starts = [new_member(100 * seed + k, options.width) for k in range(options.members)]
-    return [
-        course.member(k, teacher, chosen, start, options.steps, is_new=True)
-        for k, start in enumerate(starts)
-    ]
-
-
-def test_sets() -> dict[str, Examples]:
+def test_sets(device: torch.device) -> dict[str, Teacher]:
     scans = [frames_of(SCANS / name, Reading()) for name in REAL]
     course = Course(scans, 0, 2, Reading(), 0, CHUNK)
-    return {
-        "simulated": Examples.joined(course.simulated_room(k, HELD_OUT) for k in range(2)),
-        "real": Examples.joined(map(course.room, range(len(REAL)))),
+    sets = {
+        "simulated": [course.simulated_room(k, HELD_OUT) for k in range(2)],
+        "real": [*map(course.room, range(len(REAL)))],
     }
+    return {name: Teacher(Examples.joined(rooms), device, 1) for name, rooms in sets.items()}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = {"rooms": 40, "keep": 30, "members": 3, "steps": 250, "batch": 1, "seeds": 3}
-    for name, value in (usual | {"width": USUAL_WIDTH // 2}).items():
+    parser.add_argument("model", help="It embeds the chunks, and members begin as its own.")
+    usual = {"rooms": 16, "keep": 20, "members": 3, "steps": 40, "batch": 1, "seeds": 3}
+    for name, value in usual.items():
         parser.add_argument(f"--{name}", type=int, default=value)
-    parser.add_argument("--guide", default="builtin", help="The model that embeds the chunks.")
+    parser.add_argument("--anew", action="store_true", help="Begin from nothing, as on a GPU.")
     parser.add_argument("--device", default="auto")
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse()
-    device, course = pick_device(options.device), Course([], options.rooms, 2, Reading(), 0, CHUNK)
-    examples = Examples.joined(map(course.room, range(options.rooms)))
-    teacher, guide = Teacher(examples, device, options.batch), load_model(options.guide).members[0]
-    tests = {name: Teacher(own, device, 1) for name, own in test_sets().items()}
-    print(vars(options), f"{len(examples)} chunks", {k: len(v.examples) for k, v in tests.items()})
-    found = defaultdict(list)
+    device, scans = pick_device(options.device), [frames_of(SCANS / n, Reading()) for n in TRAINING]
+    course = Course(scans, options.rooms, options.members, Reading(max_depth=3), 7, CHUNK)
+    teacher = Teacher(
+        Examples.joined(map(course.room, range(course.n_rooms))), device, options.batch
+    )
+    trained = [own.to(device) for own in load_model(options.model).members[: options.members]]
+    everything, tests = np.arange(len(teacher.examples)), test_sets(device)
+    embeddings, found = teacher.embeddings(trained[0], everything), defaultdict(list)
+    print(
+        vars(options),
+        f"{len(everything)} chunks",
+        {k: len(v.examples.rooms[::2]) for k, v in tests.items()},
+    )
+
+    def record(kind: str, members: list) -> None:
+        for name, test in tests.items():
+            found[name, kind].append(measure(members, test))
+            print(kind, name, found[name, kind][-1].round(3), flush=True)
+
+    record("before", trained)
     for seed in range(options.seeds):
-        for kind, chosen in subsets(teacher, guide, options.keep, seed).items():
-            members = ensemble(teacher, chosen, seed, options)
-            for name, test in tests.items():
-                found[name, kind].append(measure(members, test))
-                print(seed, kind, name, found[name, kind][-1].round(3), flush=True)
+        subsets = {
+            "distilled": distil(embeddings, options.keep, seed=seed),
+            "random": np.random.default_rng(seed).choice(everything, options.keep, replace=False),
+            "all": everything,
+        }
+        new = [new_member(100 * seed + k) for k in range(options.members)]
+        starts, teach = new if options.anew else trained, replace(course, seed=seed).member
+        for kind, rows in subsets.items():
+            how = options.steps, options.anew
+            record(kind, [teach(k, teacher, rows, own, *how) for k, own in enumerate(starts)])
     for (name, kind), rows in sorted(found.items()):
         means, spreads = np.mean(rows, axis=0), np.std(rows, axis=0, ddof=len(rows) > 1)
         figures = zip(MEASURES, means, spreads, strict=True)

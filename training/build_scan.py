@@ -36,8 +36,8 @@ def real_room(folder: Path) -> DepthFrames:
 def build(scans: Path, scratch: Path, output: Path, device: str) -> None:
     rooms, first = [real_room(scans / name) for name in CREDITS], scratch / "simulated.tsm"
     if not first.exists():
-        print(scan.train([], first, hold_out=rooms, simulated=50, steps=100, device=device))
-    options = {"simulated": 30, "steps": 60, "seed": 1, "device": device, "overwrite": True}
+        print(scan.train([], first, hold_out=rooms, simulated=30, steps=60, device=device))
+    options = {"simulated": 20, "steps": 50, "seed": 1, "device": device, "overwrite": True}
     print(scan.train(rooms, output, start_from=first, **options))
     model = scan.load_model(output)
     model.training.update(scans=[*CREDITS], credits=CREDITS)

@@ -65,7 +65,9 @@ def render_completion(
         scene=scene,
         script=InlineScript.of("surface.js", "viewer.js", "room.js"),
         plan=_plan(xyz[xyz[:, 2] < cut], room.sigma[xyz[:, 2] < cut], size, views, result.voxel),
-        bands=[own for own in zip(_BAND_EDGES, _BAND_EDGES[1:], areas, strict=False) if own[2]],
+        bands=[
+            own for own in zip(_BAND_EDGES, _BAND_EDGES[1:], areas, strict=False) if own[2] >= 0.05
+        ],
         ramp=SIGMA,
         origins=ORIGINS,
         is_thinned=count < len(xyz),

@@ -60,7 +60,7 @@ def distinct(places: NDArray) -> Places:
 
 def box(low: ArrayLike, shape: Iterable[int]) -> Places:
     """Every place of a box, as (*shape, 3)."""
-    return np.stack(np.indices(tuple(shape)), axis=-1) + np.asarray(low)
+    return np.moveaxis(np.indices(tuple(shape)), 0, -1) + np.asarray(low)
 
 
 def grown(places: Places, steps: int) -> Places:

@@ -13,7 +13,7 @@ from terrasigma.scan.surfaces import Surface
 from terrasigma.scan.volume import CHANCE, SCALE, SPREAD
 
 N_SIGNS = 5
-WANTED_PRECISION = 0.88
+WANTED_PRECISION = 0.86
 """Of held-out invented surface that lies well away from the measured one."""
 _FLOORS = np.array([0.02, 0.02, 0.01, 1])
 _MOST_POINTS = 20_000

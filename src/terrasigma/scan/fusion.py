@@ -1,12 +1,14 @@
 """Fuse depth frames into a volume."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled.workers import ahead, available_cores
 from terrasigma.errors import InputError
+from terrasigma.geometry.clusters import number_rows
 from terrasigma.io.depth_frames import DepthFrames
 from terrasigma.progress import Progress, silent
 from terrasigma.scan.blocks import SIDE, Grid, Places
@@ -23,6 +25,7 @@ from terrasigma.scan.volume import (
 
 _MOST_TABLE = 1 << 28
 _FIRST_ROWS, _BLOCKS_AT_ONCE = 1 << 15, 64
+_GROUP = 1.0
 _USUAL_NOISE = 0.01
 """In metres. It stands in for the frames' disagreement where they are few."""
 
@@ -32,7 +35,7 @@ def fuse_frames(
 ) -> Volume:
     """Distances are to the plane through each pixel, so slanting views leave no holes."""
     camera, greatest = frames.camera, max_depth / grid.voxel
-    lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+    lens = _lens(frames)
     poses = grid.from_world @ frames.poses
     poses[:, :3, :3] *= grid.voxel
     # The box round each frame's pyramid of sight, in blocks: its apex, and its reach at depth 1.
@@ -67,12 +70,23 @@ def depths_of(frames: DepthFrames) -> Iterator[NDArray[np.float32]]:
 
 def seen_through(frames: DepthFrames, xyz: NDArray, margin: float) -> NDArray[np.int32]:
     """For each point, how many frames measured something over `margin` metres beyond it."""
-    camera, counts = frames.camera, np.zeros(len(xyz), np.int32)
-    lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
-    points = np.ascontiguousarray(xyz, np.float64)
-    for to_camera, depth in zip(np.linalg.inv(frames.poses), depths_of(frames), strict=True):
-        kernels.count_seen_through(depth, lens, to_camera, points, float(margin), counts)
-    return counts
+    camera, lens = frames.camera, _lens(frames)
+    # In groups by place, so that in a large scan each frame passes over most of them.
+    group = number_rows(*np.floor(xyz / _GROUP).T)
+    order, ends = group.argsort(kind="stable"), np.append(0, np.bincount(group).cumsum())
+    points, counts = xyz[order].astype(np.float64), np.zeros(len(xyz), np.int32)
+    firsts, longest = points[ends[:-1]], np.linalg.norm(camera.rays, axis=-1).max()
+    for pose, depth in zip(frames.poses, depths_of(frames), strict=True):
+        away = np.linalg.norm(firsts - pose[:3, 3], axis=1)
+        near = np.flatnonzero(away < longest * depth.max() + 2 * _GROUP)
+        spans = np.column_stack([ends[near], ends[near + 1]])
+        kernels.count_seen_through(depth, lens, np.linalg.inv(pose), points, spans, margin, counts)
+    return counts[order.argsort()]
+
+
+def _lens(frames: DepthFrames) -> kernels.Lens:
+    camera = frames.camera
+    return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
 
 
 class _Sums:
@@ -92,7 +106,9 @@ class _Sums:
         self._through = np.zeros((_FIRST_ROWS, SIDE**3), np.float32)
         self._near = np.zeros((_FIRST_ROWS, 4, SIDE**3), np.float32)
 
-    def add(self, view: tuple, places: Places) -> None:
+    def add(
+        self, view: tuple[NDArray, Any, kernels.Lens, NDArray, NDArray], places: Places
+    ) -> None:
         seen, near = self._used.tolist()
         if seen + len(places) > MOST_BLOCKS:
             raise InputError("the frames see too much space; raise --voxel, or split the scan")
@@ -103,7 +119,7 @@ class _Sums:
         kernels.integrate(*view, places, self._table, self._low, *sums)
 
     def volume(self, grid: Grid) -> Volume:
-        blocks, through = (own[1 : self._used[0]] for own in (self._blocks, self._through))
+        blocks, through = self._blocks[1 : self._used[0]], self._through[1 : self._used[0]]
         codes, noise = np.empty(through.shape, np.int8), np.empty(through.shape, np.uint8)
         for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
             part = slice(first, first + _BLOCKS_AT_ONCE)

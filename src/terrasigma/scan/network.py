@@ -90,8 +90,8 @@ class Completer(nn.Module):
         self, depth: int, above: Tensor, kept: Tensor, skip: Tensor, rows: Tensor
     ) -> Tensor:
         """The features of the `kept` children. `rows` says which of them get each `skip`."""
-        split = self.splits[depth - 1]
-        children = split(above).view(-1, split.out_features // 8).index_select(0, kept)
+        split = self.splits[depth - 1](above)
+        children = split.view(-1, split.shape[1] // 8).index_select(0, kept)
         padded = functional.pad(children, (0, 0, 0, 1))
         return padded.index_add(0, rows, self.skips[depth - 1](skip))[:-1]
 

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from terrasigma.geometry.clusters import number_rows
-from terrasigma.scan.blocks import keys_of
 from terrasigma.scan.rooms import Room
 from terrasigma.scan.visibility import visible
 from terrasigma.scan.volume import FREE, Volume
@@ -50,7 +49,7 @@ def next_views(room: Room, volume: Volume, axes: NDArray) -> list[View]:
     areas, errors, doubts = summed(
         np.transpose([unknown, unknown * room.sigma, unknown * room.sigma.clip(max=_WORST_SIGMA)])
     ).T
-    patches = np.unique(keys_of(xyz @ axes.T // _PATCH), return_inverse=True)[1]
+    patches = number_rows(*np.floor(xyz @ axes.T / _PATCH).T)
     tree, offsets, views = KDTree(xyz), _offsets() @ axes, list[View]()
     for _ in range(_TRIES):
         if len(views) == MOST_VIEWS or not doubts.any():

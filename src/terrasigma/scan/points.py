@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from terrasigma.geometry.clusters import number_rows
-from terrasigma.scan.blocks import box, distinct
+from terrasigma.scan.blocks import distinct, grown
 from terrasigma.scan.visibility import visible
 
 _NEIGHBOURS = 14
 _ROWS_AT_ONCE = 100_000
-_COARSE, _SIGHT, _EYE_SPACING, _MOST_EYES = 0.12, 5.0, 0.7, 1500
+_COARSE, _SIGHT, _EYE_SPACING, _MOST_EYES = 0.12, 5.0, 0.7, 2500
 
 
 def thinned(parts: Iterable[NDArray], cell: float, width: int = 3) -> NDArray[np.float64]:
@@ -56,32 +56,25 @@ def agreed(normals: NDArray, votes: NDArray, near: NDArray) -> NDArray[np.float6
 def open_sides(xyz: NDArray, normals: NDArray) -> NDArray[np.float64]:
     """Votes, where nothing says where the scanner stood: positive if a normal faces the open.
 
-    It stood where much surface shows all round. From behind a wall or inside a cupboard, less does.
+    It stood where much surface shows. From behind a wall or inside a cupboard, less does.
     """
     coarse = thinned([xyz], _COARSE)
     tree, spacing = KDTree(coarse), _EYE_SPACING
     while len(eyes := _eyes(coarse, spacing)) > _MOST_EYES:
         spacing *= 1.25
     eyes = eyes[tree.query(eyes)[0] > 2 * _COARSE]
-    sights, scores = [], []
+    toward = np.zeros_like(coarse)
     for eye in eyes:
         rows = np.array(tree.query_ball_point(eye, _SIGHT), np.intp)
-        sights.append(rows := rows[visible(coarse[rows], eye, _COARSE)])
-        ways = coarse[rows] - eye
-        ways /= np.linalg.norm(ways, axis=1, keepdims=True)
-        scores.append(len(rows) ** 0.5 * len(distinct(np.round(3 * ways))))
-    best, viewer = np.zeros(len(coarse)), np.zeros_like(coarse)
-    for k in np.argsort(scores):
-        best[sights[k]], viewer[sights[k]] = scores[k], eyes[k]
-    own = tree.query(xyz)[1]
-    toward = viewer[own] - xyz
-    cosines = np.vecdot(normals, toward) / np.linalg.norm(toward, axis=1).clip(1e-9)
-    return cosines * (best[own] / max(best.max(), 1)) ** 4
+        ways = eye - coarse[rows := rows[visible(coarse[rows], eye, _COARSE)]]
+        # The power leaves the say to the few best places.
+        toward[rows] += (
+            (len(rows) / len(coarse)) ** 8 * ways / np.linalg.norm(ways, axis=1)[:, None]
+        )
+    return np.vecdot(normals, toward[tree.query(xyz)[1]])
 
 
 def _eyes(xyz: NDArray, spacing: float) -> NDArray[np.float64]:
     """A lattice that lies about the points, however far apart they are."""
     lowest = xyz.min(axis=0)
-    cells = distinct((xyz - lowest) // spacing)
-    around = distinct((cells[:, None] + box(-1, (3, 3, 3)).reshape(-1, 3)).reshape(-1, 3))
-    return lowest + (around + 0.5) * spacing
+    return lowest + (grown(distinct((xyz - lowest) // spacing), 2) + 0.5) * spacing

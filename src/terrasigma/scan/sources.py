@@ -108,11 +108,11 @@ def open_scan(source: Source, reading: Reading, progress: Progress = silent) -> 
     if not len(scan.volume.surface_blocks):
         remedy = "the depth scale, and --max-depth" if scan.frames else "that it is in metres"
         raise InputError(f"{name_of(source)} shows no surface; check {remedy}")
-    if unused := (
-        reading.viewpoints and "--viewpoint" if scan.frames else reading.every > 1 and "--every"
-    ):
-        return replace(scan, notes=(*scan.notes, f"{unused} does not apply to this kind of scan"))
-    return scan
+    unused = {
+        "--viewpoint applies only to clouds": len(reading.viewpoints) and scan.frames,
+        "--every applies only to depth frames": reading.every > 1 and not scan.frames,
+    }
+    return replace(scan, notes=(*scan.notes, *filter(unused.get, unused)))
 
 
 def from_frames(frames: DepthFrames, reading: Reading, progress: Progress = silent) -> Scan:

@@ -15,7 +15,7 @@ from terrasigma.io.depth_frames import DepthFrames
 from terrasigma.io.outputs import check_output
 from terrasigma.nets.devices import pick_device
 from terrasigma.progress import Progress, silent
-from terrasigma.scan.calibration import Calibration, calibrate
+from terrasigma.scan.calibration import Calibration, Trial, calibrate
 from terrasigma.scan.course import HELD_OUT, SHARED, Course, trials
 from terrasigma.scan.examples import CHUNK, Examples
 from terrasigma.scan.model import MOST_MEMBERS, ScanModel, load_model, model_path
@@ -111,9 +111,9 @@ def train(
             course.member(k, teacher, chosen, first, steps, is_new, run / str(k), advance)
         )
 
-    names = [*map(name_of, sources)]
+    names = _names([*sources, *hold_out])
     about = {"version": __version__, "seed": seed, "steps": steps, "simulated": simulated}
-    about["scans"] = [*(start.training.get("scans", ()) if start else ()), *names]
+    about["scans"] = [*(start.training.get("scans", ()) if start else ()), *names[: len(scans)]]
     model = ScanModel(taught, course.voxel, start.calibration if start else Calibration(), about)
     model, note = (
         (model, _KEPT) if start and not held else calibrated(model, course, held, progress)
@@ -123,8 +123,8 @@ def train(
     notes = [note for frames in (*scans, *held) for note in frames.notes]
     return ScanTraining(
         output,
-        dict(zip(names, course.fold_of(np.arange(len(names))).tolist(), strict=True)),
-        tuple(map(name_of, hold_out)),
+        dict(zip(names, course.fold_of(np.arange(len(scans))).tolist(), strict=False)),
+        tuple(names[len(scans) :]),
         simulated,
         len(chosen),
         len(examples),
@@ -142,7 +142,7 @@ def calibrated(
     count = int(np.clip(course.simulated // 10, 1, _MOST_SIMULATED_HELD))
     rooms = held or [course.simulation(HELD_OUT, k) for k in range(count)]
     reading = replace(course.reading, up=course.reading.up if held else "z")
-    random, found = np.random.default_rng(course.seed), []
+    random, found = np.random.default_rng(course.seed), list[Trial]()
     for done, frames in enumerate(rooms, 1):
         found += trials(model, frames, reading, random, _THINNINGS if held else 1)
         progress("Calibrating", done, len(rooms))
@@ -166,6 +166,15 @@ def _check(
         own for own, place in zip(sources, places, strict=True) if places.count(place) > 1
     ]:
         raise InputError(f"{name_of(twice[0])} is given twice, so it would leak between folds")
+
+
+def _names(sources: Sequence[Source]) -> list[str]:
+    """Those that would be alike, and scans in memory, are numbered."""
+    names = [name_of(own) if isinstance(own, str | Path) else "" for own in sources]
+    return [
+        name if name and names.count(name) == 1 else f"{name or 'scan'} {number}"
+        for number, name in enumerate(names, 1)
+    ]
 
 
 def _opened(source: Source, reading: Reading) -> DepthFrames:

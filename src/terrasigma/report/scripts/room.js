@@ -24,7 +24,7 @@ function select() {
   for (let i = 0; i < total; i++) {
     const [at, code] = [4 * i, bytes[16 * i + 15]];
     const toward = (x - floats[at]) * signed[4 * at + 12] + (y - floats[at + 1]) * signed[4 * at + 13] + (z - floats[at + 2]) * signed[4 * at + 14];
-    if ((toward < 0 && !withBacks) || (code >> 7 && !withInvented)) continue;
+    if ((toward <= 0 && !withBacks) || (code >> 7 && !withInvented)) continue;
     for (let axis = 0; axis < 3; axis++) places[3 * count + axis] = floats[at + axis];
     paints[count++] = isPlain ? byOrigin[code >> 7] : bySigma[code & 127];
   }
@@ -35,7 +35,7 @@ function select() {
 function overview() {
   const [across, along, high] = scene.size;
   const reach = Math.hypot(across, along) / 2;
-  viewer.look({ target: [0, 0, high / 3], heading: 25, pitch: 45, halfWidth: reach, halfHeight: 0.65 * reach + 0.3 * high });
+  viewer.look({ target: [0, 0, high / 3], heading: 25, pitch: 45, halfWidth: 0.9 * reach, halfHeight: 0.55 * reach + 0.25 * high });
 }
 
 function lookFrom([stand, target]) {

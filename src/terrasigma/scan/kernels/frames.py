@@ -1,4 +1,4 @@
-"""What one depth frame says about voxels and points. All lengths are in voxels."""
+"""What one depth frame says about voxels and points. In fusion, lengths are in voxels."""
 
 from math import floor, sqrt
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from terrasigma.compiled import inline, kernel
 
+type Single = np.float32
 type Lens = tuple[float, float, float, float]
 
 TILE = 16
@@ -51,7 +52,7 @@ def _tiles(side: float, near: float, far: float, focal: float, middle: float, n:
 
 
 @inline
-def _gentler(before: float, here: float, after: float) -> float:
+def _gentler(before: Single, here: Single, after: Single) -> Single:
     """Of the steps on either side, the one that does not run over an edge."""
     back, forth = here - before, after - here
     step = back if (abs(back) < abs(forth)) else forth
@@ -91,7 +92,7 @@ def with_slants(depth: NDArray[np.float32], lens: Lens) -> NDArray[np.float32]:
 
 
 @inline
-def _between(value: float, least: float, most: float) -> float:
+def _between(value: Single, least: Single, most: Single) -> Single:
     value = value if value > least else least
     return value if value < most else most
 
@@ -263,17 +264,18 @@ def count_seen_through(
     lens: Lens,
     to_camera: NDArray[np.float64],
     points: NDArray[np.float64],
+    spans: NDArray[np.int64],
     margin: float,
     counts: NDArray[np.int32],
 ) -> None:
-    """Count the points whose pixel measured something more than `margin` beyond them."""
+    """Count the points in `spans` whose pixel measured something more than `margin` beyond them."""
     height, width = depth.shape
     m = to_camera
-    for n in range(len(points)):
-        x, y, z = points[n, 0], points[n, 1], points[n, 2]
-        ahead = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
-        if ahead > 0:
+    for span in range(len(spans)):
+        for n in range(spans[span, 0], spans[span, 1]):
+            x, y, z = points[n, 0], points[n, 1], points[n, 2]
+            ahead = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
             u = lens[0] * (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) / ahead + lens[2]
             v = lens[1] * (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) / ahead + lens[3]
-            if 0 <= u + 0.5 < width and 0 <= v + 0.5 < height:
+            if ahead > 0 and 0 <= u + 0.5 < width and 0 <= v + 0.5 < height:
                 counts[n] += depth[int(v + 0.5), int(u + 0.5)] > ahead + margin
