@@ -132,13 +132,16 @@ def class_figures(frames: list[Frame], fitted: dict[str, Constants]) -> None:
 
 def objects_held(frame: Frame, found: Analysis) -> list[tuple[str, bool]]:
     """Whether each object's interval holds its distance by lidar. The returns on a thin thing
-    include what is behind it, so their lower quartile is taken."""
+    include what is behind it, so their lower quartile is taken. Those on a wide one cover only
+    part of it, so their median ratio to our depths is."""
     ids = frame.on_grid(found.ids * found.is_point)
     ranges = frame.on_grid(np.hypot(*found.depth.points[:2]) / found.depth.metres) * frame.truth
-    held = []
+    ratios, held = frame.truth / frame.on_grid(found.depth.metres), []
     for own in found.objects:
         if len(returns := ranges[ids == own.id]) >= 10:
-            truth = np.quantile(returns, 0.25 if own.kind in ("trunk", "lamp post") else 0.5)
+            truth = np.quantile(returns, 0.25)
+            if own.kind not in ("trunk", "lamp post"):
+                truth = own.distance.value * np.median(ratios[ids == own.id])
             held.append((own.kind, own.distance.lower <= truth <= own.distance.upper))
     return held
 
