@@ -14,6 +14,7 @@ from terrasigma.scan.model import load_model
 from terrasigma.scan.points import planes, thinned
 from terrasigma.scan.scoring import (
     HALF_WIDTH,
+    MISSING,
     RIGHT,
     Truth,
     distance_errors,
@@ -57,6 +58,19 @@ def show(label: str, figures: object) -> None:
     print(f"  {label}:", ", ".join(f"{k} {round(v, 3)}" for k, v in pairs), flush=True)
 
 
+def show_misses(frames: DepthFrames, true: KDTree, seen: KDTree, added: KDTree) -> None:
+    missing = true.data[~is_within(seen, true.data, MISSING)]
+    is_found, away = is_within(added, missing, RIGHT), seen.query(missing)[0]
+    agreeing = seen_through(frames, missing, -0.03) - seen_through(frames, missing, 0.03)
+    for label, is_in in {
+        "within 15 cm of the given surface": away <= 0.15,
+        "further": away > 0.15,
+        "that five frames or more agree on": agreeing >= 5,
+        "that fewer do": agreeing < 5,
+    }.items():
+        print(f"  missing surface {label}: {is_in.mean():.0%}, recall {is_found[is_in].mean():.3f}")
+
+
 def report(name: str, model_name: str) -> None:
     model, frames = load_model(model_name), frames_of(SCANS / name, READING)
     given, scan = every_nth(frames, READING.every), open_scan(frames, READING)
@@ -72,6 +86,7 @@ def report(name: str, model_name: str) -> None:
         room = proposal.room(model, most)
         added, sigma = room.xyz[room.is_invented], room.sigma[room.is_invented]
         show_scores(f"sigma up to {most:.3f}", added, sigma)
+    show_misses(frames, truth.points, seen, KDTree(added))
     raw = readings(frames)
     errors = raw.query(added)[0]
     errors[(errors > RIGHT) & (seen_through(frames, added, RIGHT) == 0)] = np.nan
@@ -81,7 +96,7 @@ def report(name: str, model_name: str) -> None:
     for label, fields in (("l1", proposal.fields), ("l1 with nothing added", NOTHING_ADDED)):
         guess = Blocks.of_voxels(*merged_fields(volume, fields)[:2], np.nan)
         show(label, distance_errors(guess, volume, truth.volume))
-    for reach in (0.1, 0.15, 0.2, 0.3):
+    for reach in (0.1, 0.15):
         added = extended_planes(given, seen, reach)
         show_scores(f"planes out to {reach} m", added, np.ones(len(added)))
     cloud = open_scan(seen.data, Reading())

@@ -1,6 +1,7 @@
 """Fusion against a room whose distances are known exactly."""
 
 import struct
+from pathlib import Path
 
 import depth_scans as room
 import laspy
@@ -15,6 +16,7 @@ from terrasigma.scan.sources import Reading, open_scan
 from terrasigma.scan.surfaces import extract_surface
 from terrasigma.scan.volume import FREE, UNSEEN, distances
 
+STORED = Path(__file__).parent / "stored"
 FRAMES = room.frames()
 POINTS = room.points(FRAMES)
 
@@ -125,6 +127,7 @@ def test_a_cloud_in_feet_keeps_its_frame(tmp_path):
     reading = Reading(viewpoints=[room.EYE / foot + header.offsets])
     scan.fuse(tmp_path / "room.las", tmp_path / "room.tsdf", reading=reading)
     scan.fuse(tmp_path / "room.tsdf", tmp_path / "room.ply")
+    assert open_scan(tmp_path / "room.tsdf", Reading()).volume.widening > 1
     xyz = (room.read_mesh(tmp_path / "room.ply")[0] - header.offsets) * foot
     assert np.quantile(np.abs(room.true_distance(xyz)), 0.9) < 0.01
 
@@ -146,6 +149,12 @@ def test_an_sdf_file_of_sgnn(tmp_path):
     path.write_bytes(data[:-4])
     with pytest.raises(InputError, match="cut off"):
         open_scan(path, Reading())
+
+
+def test_a_stored_volume_still_opens():
+    xyz, _ = surface(open_scan(STORED / "format-1.tsdf", Reading()).volume)
+    assert len(xyz) > 200
+    assert np.median(np.abs(room.true_distance(xyz))) < 0.01
 
 
 def test_written_volumes_read_back(volume, tmp_path):

@@ -17,6 +17,7 @@ from terrasigma.scan.volume import (
     STEP,
     TRUNCATION,
     UNSEEN,
+    WITHOUT_FRAMES,
     Volume,
     encoded,
     in_steps,
@@ -144,4 +145,4 @@ def regridded(volume: Volume, grid: Grid) -> Volume:
         )
         free[part] = np.where(volume.codes.at(there) == FREE, FREE, UNSEEN).reshape(-1, SIDE**3)
     fused = with_free_space(fused, Blocks(places, free.reshape(-1, SIDE, SIDE, SIDE), UNSEEN))
-    return replace(fused, reference=volume.reference)
+    return replace(fused, reference=volume.reference, widening=WITHOUT_FRAMES)

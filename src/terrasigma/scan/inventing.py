@@ -35,7 +35,7 @@ class Proposal:
     def room(self, model: ScanModel, max_sigma: float) -> Room:
         surface, voxel = self.surface, self.volume.grid.voxel
         sigma = surface.noise * voxel
-        sigma[surface.is_invented] = model.calibration.sigma(self.signs)
+        sigma[surface.is_invented] = self.volume.widening * model.calibration.sigma(self.signs)
         kept = replace(surface, noise=sigma).only(~surface.is_invented | (sigma <= max_sigma))
         return Room.of(kept, kept.noise, self.volume)
 

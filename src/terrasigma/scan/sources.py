@@ -14,7 +14,14 @@ from terrasigma.progress import Progress, silent
 from terrasigma.scan.blocks import Grid
 from terrasigma.scan.fusion import fuse_frames
 from terrasigma.scan.upright import Up, are_inverted, axes_of_frames, axes_of_surface, parse_up
-from terrasigma.scan.volume import USUAL_MAX_DEPTH, USUAL_VOXEL, Reference, Volume, check_voxel
+from terrasigma.scan.volume import (
+    USUAL_MAX_DEPTH,
+    USUAL_VOXEL,
+    WITHOUT_FRAMES,
+    Reference,
+    Volume,
+    check_voxel,
+)
 from terrasigma.scan.volume_files import load_sdf, load_tsdf
 
 type Source = str | Path | DepthFrames | NDArray
@@ -171,4 +178,8 @@ def _from_points(rows: NDArray, reading: Reading, reference: Reference, name: st
     volume = fuse_patches(patches, grid := Grid(axes, np.median(xyz, axis=0), voxel))
     if len(viewpoints):
         volume = with_free_space(volume, seen_from(viewpoints, patches.xyz, grid))
-    return Scan(replace(volume, reference=reference), axes, notes=(_BLIND,) * (not len(viewpoints)))
+    return Scan(
+        replace(volume, reference=reference, widening=WITHOUT_FRAMES),
+        axes,
+        notes=(_BLIND,) * (not len(viewpoints)),
+    )

@@ -21,6 +21,8 @@ STEP = TRUNCATION / FREE
 STEEPEST = 2.5
 """Neighbours that differ by more have a shadow's edge between them, and no surface."""
 USUAL_VOXEL, USUAL_MAX_DEPTH = 0.04, 5.0
+WITHOUT_FRAMES = 1.3
+"""The network learns from fused frames. Given their surface alone, it errs this much more."""
 MEAN, SPREAD, CHANCE, SCALE = range(4)
 """What an ensemble says of a voxel: the mean and standard deviation of its members' distances, the
 chance that a surface is near, and the error that they expect of themselves."""
@@ -46,6 +48,8 @@ class Volume:
     noise: Blocks
     """The standard error of each distance, in steps, on the same blocks."""
     reference: Reference = Reference()
+    widening: float = 1.0
+    """Of the sigma of what is invented for it."""
 
     @classmethod
     def of(cls, grid: Grid, places: Places, codes: NDArray, noise: NDArray) -> Volume:

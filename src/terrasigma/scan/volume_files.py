@@ -14,6 +14,7 @@ from terrasigma.scan.volume import (
     FREE,
     MOST_BLOCKS,
     UNSEEN,
+    WITHOUT_FRAMES,
     Reference,
     Volume,
     check_voxel,
@@ -33,7 +34,8 @@ def save_volume(path: Path, volume: Volume) -> None:
         voxels = SIDE * codes.places[row] + np.transpose(within)
         return save_sdf(path, grid, voxels, distances(codes.values[row, *within]))
     blocks = {"places": codes.places, "codes": codes.values, "noise": volume.noise.values}
-    return write_volume(path, vars(grid) | vars(volume.reference) | blocks)
+    told = vars(grid) | vars(volume.reference) | {"widening": volume.widening}
+    return write_volume(path, told | blocks)
 
 
 def save_sdf(path: Path, grid: Grid, voxels: NDArray, values: NDArray) -> None:
@@ -50,9 +52,12 @@ def load_tsdf(path: Path) -> Volume:
         noise = told["noise"].astype(np.uint8, casting="no").reshape(codes.shape)
         reference = Reference(tuple(map(float, told["metres"].reshape(3))), str(told["wkt"]))
         _check(grid, places)
-        if len(distinct(places)) != len(places) or not min(reference.metres) > 0:
+        widening = float(told["widening"])
+        if len(distinct(places)) != len(places) or not min(widening, *reference.metres) > 0:
             raise ValueError(path)
-        return replace(Volume.of(grid, places, codes, noise), reference=reference)
+        return replace(
+            Volume.of(grid, places, codes, noise), reference=reference, widening=widening
+        )
     except (InputError, IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its parts do not fit together") from error
 
@@ -70,7 +75,7 @@ def load_sdf(path: Path) -> Volume:
     found = encoded(field.metres[is_known].astype(np.float64) / field.voxel)
     codes = Blocks.of_voxels(field.indices[is_known], found, UNSEEN)
     noise = np.full(codes.values.shape, in_steps(np.array(_UNKNOWN_NOISE)))
-    return Volume.of(grid, codes.places, codes.values, noise)
+    return replace(Volume.of(grid, codes.places, codes.values, noise), widening=WITHOUT_FRAMES)
 
 
 def _check(grid: Grid, places: NDArray) -> None:
