@@ -117,6 +117,11 @@ def test_a_cloud_gives_the_same_surface(given):
     assert bool(found.notes) == (given != "viewpoint")
 
 
+def test_a_cloud_with_y_up():
+    turn = room.moved((-np.pi / 2, 0, 0))[:3, :3]
+    np.testing.assert_allclose(open_scan(POINTS @ turn.T, Reading()).axes[2], [0, 1, 0], atol=0.02)
+
+
 def test_a_cloud_in_feet_keeps_its_frame(tmp_path):
     header = laspy.LasHeader(point_format=6)
     header.add_crs(pyproj.CRS("EPSG:2263"))

@@ -30,7 +30,7 @@ type Source = str | Path | DepthFrames | NDArray
 
 _MOST_VOXELS_DEEP = 1000
 _LEAST_POINTS = 20
-_BLIND = "nothing says where the scanner stood, so no space is known to be empty; see --viewpoint"
+_BLIND = "nothing says where the scanner stood, so free space is not known; see --viewpoint"
 _NO_FREE_SPACE = "an .sdf file does not say which space was seen empty, beyond its truncation"
 
 
@@ -133,7 +133,8 @@ def _from_volume(path: Path, reading: Reading) -> Scan:
     volume, up = load_sdf(path) if is_sdf else load_tsdf(path), parse_up(reading.up)
     axes = volume.grid.axes
     if is_sdf or up is not None:
-        axes = axes_of_surface(volume.crossings()[1] @ axes, up, axes[2])
+        points, normals = volume.crossings()
+        axes = axes_of_surface(volume.grid.to_world(points), normals @ axes, up, axes[2])
     if reading.voxel and reading.voxel != volume.grid.voxel and len(volume.surface_blocks):
         from terrasigma.scan.cloud_fusion import regridded
 
@@ -174,7 +175,7 @@ def _from_points(rows: NDArray, reading: Reading, reference: Reference, name: st
     voxel, (xyz, normals) = reading.voxel or USUAL_VOXEL, np.hsplit(rows, 2)
     viewpoints = np.reshape(reading.viewpoints, (-1, 3)) * reference.metres
     patches = patches_of(xyz, normals if normals.any() else None, viewpoints, voxel)
-    axes = axes_of_surface(patches.normals, parse_up(reading.up))
+    axes = axes_of_surface(patches.xyz, patches.normals, parse_up(reading.up))
     volume = fuse_patches(patches, grid := Grid(axes, np.median(xyz, axis=0), voxel))
     if len(viewpoints):
         volume = with_free_space(volume, seen_from(viewpoints, patches.xyz, grid))

@@ -11,6 +11,8 @@ from terrasigma.io.depth_frames import DepthFrames
 type Up = str | Sequence[float] | None
 
 _FRAMES, _PAIRS, _SAMPLES, _CANDIDATES = 10, 3, 4000, 200
+# From training/build_scan_up.py; and, like them, a log of odds.
+_CUE_WEIGHTS, _USUAL_ODDS = np.array([1.4, 2.9, -3.1, -0.1, -1.4, -6.9, -3.2, -3.8]), 1.0
 _PARALLEL = np.cos(np.radians(12))
 
 
@@ -43,10 +45,26 @@ def axes_of_frames(frames: DepthFrames, up: NDArray | None = None) -> NDArray[np
 
 
 def axes_of_surface(
-    normals: NDArray, up: NDArray | None = None, usual: ArrayLike = (0, 0, 1)
+    xyz: NDArray, normals: NDArray, up: NDArray | None = None, usual: ArrayLike = (0, 0, 1)
 ) -> NDArray[np.float64]:
-    """With no cameras to go by, the floor has to show. Where it does not, most files have z up."""
-    return room_axes(normals, np.multiply(usual, 0.15), up)
+    """With no cameras to go by, the surface has to tell. In doubt, up is the `usual` way."""
+    axes, step = room_axes(normals, np.zeros(3), up), len(xyz) // _SAMPLES + 1
+    if up is not None or not len(xyz):
+        return axes
+    ways = np.vstack([axes, -axes])
+    cues = np.array([cues_of_up(xyz[::step], normals[::step], way) for way in ways])
+    return _with_up(axes, int((cues @ _CUE_WEIGHTS + _USUAL_ODDS * np.dot(ways, usual)).argmax()))
+
+
+def cues_of_up(xyz: NDArray, normals: NDArray, way: NDArray) -> list[float]:
+    """What tells a floor from a wall: people scan from about eye level, and rooms are low."""
+    heights, facing = xyz @ way, normals @ way
+    low, high = np.quantile(heights, [0.02, 0.98])
+    bands = np.digitize(heights - low, [0.25, 1.2])
+    tops, undersides = (
+        np.bincount(bands, own > _PARALLEL, 3) / len(xyz) for own in (facing, -facing)
+    )
+    return [*np.sqrt([*tops, *undersides]), np.log1p(high - low), max(high - low - 3, 0) ** 0.5]
 
 
 def are_inverted(frames: DepthFrames) -> bool:
@@ -90,8 +108,12 @@ def room_axes(normals: NDArray, hint: NDArray, up: NDArray | None) -> NDArray[np
         axes = left @ right
     ways = np.vstack([axes, -axes])
     facing = (normals @ ways.T > _PARALLEL).mean(axis=0)
-    best = 2 if up is not None else int((facing + ways @ hint).argmax())
-    z, x = ways[best], axes[(best + 1) % 3]
+    return axes if up is not None else _with_up(axes, int((facing + ways @ hint).argmax()))
+
+
+def _with_up(axes: NDArray, way: int) -> NDArray[np.float64]:
+    """Ways 0 to 2 are the axes, and 3 to 5 their opposites."""
+    z, x = axes[way % 3] * (1 if way < 3 else -1), axes[(way + 1) % 3]
     return np.array([x, np.cross(z, x), z])
 
 

@@ -35,7 +35,7 @@ function select() {
 function overview() {
   const [across, along, high] = scene.size;
   const reach = Math.hypot(across, along) / 2;
-  viewer.look({ target: [0, 0, high / 3], heading: 25, pitch: 45, halfWidth: 0.9 * reach, halfHeight: 0.55 * reach + 0.25 * high });
+  viewer.look({ target: [0, 0, high / 3], heading: 25, pitch: 45, halfWidth: reach, halfHeight: 0.7 * reach + 0.3 * high });
 }
 
 function lookFrom([stand, target]) {
