@@ -19,9 +19,17 @@ _KITTI = ("P2", "P_rect_02", "P0", "P_rect_00")
 _MATRICES = ("cameramatrix", "k", "intrinsicmatrix", "intrinsics", "mtx", "m1", "k1")
 _DISTORTIONS = (
     *("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff"),
-    *("distortion", "dist", "d", "d1"),
+    *("distortion", "dist", "coeffs", "d", "d1"),
 )
-_FISHEYES = ("equidistant", "fisheye", "kannalabrandt")
+_FISHEYES = (
+    "equidistant",
+    "fisheye",
+    "kannalabrandt",
+    "kannalabrandt4",
+    "kannalabrandt8",
+    "opencvfisheye",
+)
+_MODELS = ("distortionmodel", "cameramodel", "lensmodel", "model")
 _PINHOLES = ("plumbbob", "rationalpolynomial", "radtan", "pinhole", "opencv", "none", "")
 
 
@@ -102,8 +110,16 @@ def _fields(text: str) -> dict[str, Any]:
         (found,) = found.values()
     if not isinstance(found, Mapping):
         raise ValueError("it has no named fields, such as fx or camera_matrix")
+    fields = {_plain(name): value for name, value in found.items()}
+    for name in (*_MATRICES, *_DISTORTIONS):
+        # Named numbers, and not OpenCV's matrix.
+        if isinstance(group := fields.get(name), Mapping) and "data" not in group:
+            del fields[name]
+            fields = {_plain(own): value for own, value in group.items()} | fields
+            if name in _DISTORTIONS and not fields.keys() & {"k1", "p1", "p2"} and group:
+                raise ValueError(f"{name} must be a list, or name k1, k2, p1 and so on")
     blanks = None, "", "~", "null", "None"
-    return {_plain(name): value for name, value in found.items() if value not in blanks}
+    return {name: value for name, value in fields.items() if value not in blanks}
 
 
 def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camera:
@@ -124,7 +140,8 @@ def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camer
     if rectified and (matrix := listed("projectionmatrix", "p")):
         lens = _pinhole(matrix, "projection_matrix", (12,))
     elif fx := single("fx"):
-        centre = listed("cx") + listed("cy") or [side / 2 - 0.5 for side in size]
+        centre = listed("cx", "ppx", "u0") + listed("cy", "ppy", "v0")
+        centre = centre or [side / 2 - 0.5 for side in size]
         lens = _pinhole([fx, single("fy") or fx, *centre], "fx, fy, cx and cy", (4,))
     elif matrix := listed(*_MATRICES):
         lens = _pinhole(matrix, "the camera matrix", (4, 9))
@@ -132,7 +149,9 @@ def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camer
         raise ValueError("it has no fx, camera_matrix or P2")
 
     model = _plain(fields.get("distortionmodel", ""))
-    is_fisheye = model in _FISHEYES or _plain(fields.get("fisheyemodel", "")) in ("1", "true")
+    is_fisheye = any(_plain(fields.get(name, "")) in _FISHEYES for name in _MODELS) or any(
+        fields.get(name) in (1, "1", "true", "True") for name in ("fisheye", "fisheyemodel")
+    )
     if model not in _FISHEYES + _PINHOLES:
         raise ValueError(f"distortion_model {model} is not plumb_bob, rational or equidistant")
     terms = (

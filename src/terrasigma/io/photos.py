@@ -1,6 +1,7 @@
 """Photos, upright and with what their EXIF says; and depth maps."""
 
 import math
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,7 +60,9 @@ def find_photos(sources: Iterable[Path], outputs: Path) -> dict[str, Path]:
         f"{folder}-{path.name.replace('.', '-')}"
         for folder, path in zip(folders, paths, strict=True)
     ]
-    for names in (stems, folders, in_full):
+    for given in (stems, folders, in_full):
+        # GDAL cannot write into a folder whose name is not Unicode.
+        names = [os.fsencode(name).decode(errors="replace") for name in given]
         if len({name.casefold() for name in names if name.strip(".")}) == len(paths):
             return dict(zip(names, paths, strict=True))
     repeated = Counter(name.casefold() for name in in_full).most_common(1)[0][0]
@@ -124,6 +127,8 @@ def read_depth(path: Path, steps: float | None = None) -> NDArray[np.float32]:
         with open_raster(path) as raster, reading(raster):
             _check_size(path, raster.width * raster.height)
             values = raster.read(1, masked=True).filled(0)
+            if not steps and raster.scales[0] != 1:
+                steps = 1 / raster.scales[0] if raster.scales[0] else None
     else:
         with _opened(path) as image:
             values = np.asarray(image)
@@ -180,6 +185,8 @@ def _photos_in(folder: Path) -> list[Path]:
     """Depth maps often lie among them. What is damaged stays in, to be named later."""
 
     def is_photo(path: Path) -> bool:
+        if path.name == "classes.png" and path.with_name("depth.tif").exists():
+            return False  # An earlier run's.
         try:
             with _opened(path) as image:
                 return not _is_depth(image)

@@ -21,6 +21,7 @@ _HEADINGS = {
     "sigma_deg": ("sigmadeg",),
 }
 _NEEDED = ("image", "x", "y", "heading")
+_OTHER_UNITS = {"heading": r"\(\s*(rad|gon)", "z": r"\(.*(ft|feet|foot)"}
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ def read_poses(path: Path) -> dict[str, Pose]:
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
         )
         try:
-            columns = next((found for row in rows if (found := _columns(row))), None)
-            if columns:
-                return _poses(rows, columns, delimiter)
+            for row in rows:
+                if columns := _columns(row):
+                    return _poses(rows, columns, len(row), delimiter)
         except (csv.Error, ValueError, InputError) as error:
             raise InputError(f"{path}, line {rows.line_num}: {error}") from error
     raise InputError(f"{path} has no header row with the columns {', '.join(_NEEDED)}")
@@ -77,10 +78,14 @@ def _columns(row: list[str]) -> dict[str, int]:
     for field, k in found.items():
         if sum(name in _HEADINGS[field] for name in names) > 1:
             raise ValueError(f"more than one column could be {field}, such as {row[k]!r}; keep one")
+        if field in _OTHER_UNITS and re.search(_OTHER_UNITS[field], row[k].lower()):
+            raise ValueError(f"{row[k]!r} is in another unit; give poses in degrees and metres")
     return found if found.keys() >= set(_NEEDED) else {}
 
 
-def _poses(rows: csv.Reader, columns: dict[str, int], delimiter: str) -> dict[str, Pose]:
+def _poses(
+    rows: csv.Reader, columns: dict[str, int], width: int, delimiter: str
+) -> dict[str, Pose]:
     poses: dict[str, Pose] = {}
     for row in rows:
         cells = {
@@ -88,6 +93,8 @@ def _poses(rows: csv.Reader, columns: dict[str, int], delimiter: str) -> dict[st
         }
         if not cells or row[0].startswith("#"):
             continue
+        if "".join(row[width:]).strip():
+            raise ValueError("it has more cells than the header; write decimals with a point")
         if missing := [field for field in _NEEDED if field not in cells]:
             raise ValueError(f"{missing[0]} is empty")
         if (name := cells.pop("image")) in poses:

@@ -126,7 +126,12 @@ def _pairs(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, Path
             raise InputError(f"{path} does not exist")
     ours = [predicted]
     if predicted.is_dir():
-        ours = sorted(predicted.glob(f"*/{files.DEPTH}")) or [*predicted.glob(files.DEPTH)]
+        ours = [*predicted.glob(files.DEPTH), *sorted(predicted.glob(f"*/{files.DEPTH}"))]
+        if len(ours) > 1 and ours[0].parent == predicted:
+            raise InputError(
+                f"{predicted} holds more than one run: {files.DEPTH}, and {ours[1]}; "
+                f"give one {files.DEPTH}, or remove the older run"
+            )
     if not ours:
         raise InputError(f"{predicted} holds no {files.DEPTH}; give a folder that `road` wrote")
     if len(ours) > 1 and not reference.is_dir():
@@ -139,9 +144,13 @@ def _pairs(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, Path
         name, theirs = path.absolute().parent.name, None if reference.is_dir() else reference
         names = [name, f"{name}/depth", *["depth"] * (len(ours) == 1)]
         if theirs := theirs or photos.companion(reference, names, photos.DEPTH_SUFFIXES):
+            if theirs.samefile(path):
+                raise InputError(f"{path} would be its own reference; give lidar depth second")
             pairs[name] = path, theirs
         else:
             lacking.append(name)
+    if not pairs and len(ours) == 1:
+        raise InputError(f"{predicted} is of one photo; give its map itself, not {reference}")
     if not pairs:
         raise InputError(f"{reference} holds no map named as a photo is, such as {lacking[0]}.png")
     return pairs, [

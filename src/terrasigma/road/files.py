@@ -72,7 +72,7 @@ def write_photo(folder: Path, result: PhotoResult, found: Analysis, photo: Image
         *(found.labels, found.ids, found.is_point, found.labels == classes.SKY),
     )
     html = report.render_photo(result, photo, pictures, classes.NAMES, __version__)
-    (folder / REPORT).write_text(html, encoding="utf-8")
+    (folder / REPORT).write_text(html, "utf-8", "replace")
 
 
 def write_objects(path: Path, photos: Iterable[PhotoResult]) -> None:

@@ -1,5 +1,6 @@
 """Match each photo with its calibration, depth maps and pose, before any slow work."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -32,9 +33,12 @@ class CameraOptions:
 
 
 class Matcher:
-    def __init__(self, options: CameraOptions, depths: Sequence[Path], n_photos: int) -> None:
+    def __init__(
+        self, options: CameraOptions, depths: Sequence[Path], images: Mapping[str, Path]
+    ) -> None:
         self._options, self._depths = options, depths
-        self._read = cache(cameras.read_camera)
+        self._read, n_photos = cache(cameras.read_camera), len(images)
+        self._uses = Counter(own.casefold() for pair in images.items() for own in _names(*pair))
         for depth in depths:
             if not depth.exists():
                 raise InputError(f"depth map {depth} does not exist")
@@ -49,6 +53,11 @@ class Matcher:
     def job(self, name: str, image: Path) -> Job:
         header, options = photos.read_header(image), self._options
         camera, file = self._camera(name, image, header)
+        if options.size and camera.width and options.size != (camera.width, camera.height):
+            raise InputError(
+                f"{camera.source} is for {camera.width} × {camera.height} already; "
+                "leave out --camera-size"
+            )
         if options.size:
             camera = replace(camera, width=options.size[0], height=options.size[1])
         if options.height is not None:
@@ -56,7 +65,7 @@ class Matcher:
         if options.pitch is not None:
             camera = replace(camera, pitch_deg=options.pitch)
         lens = fit_lens(camera, header.shape, header.orientation, str(image))
-        maps = tuple(depth_map(depth, name, image) for depth in self._depths)
+        maps = tuple(self._map(depth, name, image) for depth in self._depths)
         return Job(name, image, lens, maps, header.pose, (image, *maps, *([file] if file else [])))
 
     def _camera(
@@ -76,7 +85,7 @@ class Matcher:
                 )
         elif source.is_dir():
             file = photos.companion(
-                source, [name, image.stem, f"{name}/camera", "camera"], cameras.SUFFIXES
+                source, [*_names(name, image), f"{name}/camera", "camera"], cameras.SUFFIXES
             )
             if file is None:
                 raise InputError(f"{source} holds no calibration called {name}, for {image}")
@@ -84,20 +93,26 @@ class Matcher:
             file = source
         return self._read(file, rectified=self._options.rectified), file
 
+    def _map(self, source: Path, name: str, image: Path) -> Path:
+        if not source.is_dir():
+            return source
+        # A name that two photos answer to is neither's.
+        others = [own for own in _names(name, image)[1:] if self._uses[own.casefold()] == 1]
+        tries = (
+            photos.companion(source, [own], [suffix])
+            for own in (name, f"{name}_depth", *others)
+            for suffix in photos.DEPTH_SUFFIXES
+        )
+        # A PNG photo may lie in the same folder, under the same name.
+        if found := next((path for path in tries if path and not path.samefile(image)), None):
+            return found
+        raise InputError(f"{source} holds no depth map called {name}, for {image}")
 
-def depth_map(source: Path, name: str, image: Path) -> Path:
-    if not source.is_dir():
-        return source
-    names = name, f"{name}_depth", image.stem, image.absolute().parent.name
-    # A PNG photo may lie in the same folder, under the same name.
-    tries = (
-        photos.companion(source, [own], [suffix])
-        for own in names
-        for suffix in photos.DEPTH_SUFFIXES
-    )
-    if found := next((path for path in tries if path and not path.samefile(image)), None):
-        return found
-    raise InputError(f"{source} holds no depth map called {name}, for {image}")
+
+def _names(name: str, image: Path) -> list[str]:
+    """What a photo's other files may be called, the likeliest first."""
+    folder = image.absolute().parent.name or name
+    return [*dict.fromkeys([name, f"{folder}/{image.stem}", image.stem, folder])]
 
 
 def match_poses(table: Mapping[str, Pose], jobs: Sequence[Job]) -> dict[str, Pose]:
@@ -107,10 +122,10 @@ def match_poses(table: Mapping[str, Pose], jobs: Sequence[Job]) -> dict[str, Pos
         path = PureWindowsPath(text)
         for key in {text, path.name, f"{path.parent.name}/{path.name}"}:
             by_name.setdefault(key.casefold(), []).append(pose)
-    found = {}
+    found, uses = {}, Counter(job.image.name.casefold() for job in jobs)
     for job in jobs:
         keys = [f"{job.image.absolute().parent.name}/{job.image.name}", job.name]
-        keys += [job.image.name] * (job.name == job.image.stem)
+        keys += [job.image.name] * (uses[job.image.name.casefold()] == 1)
         if poses := next(
             (own for key in keys if len(own := by_name.get(key.casefold(), [])) == 1), None
         ):

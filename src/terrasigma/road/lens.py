@@ -15,7 +15,8 @@ type Floats = NDArray[np.float32]
 # From upright (right, down) to the same as stored, for the EXIF orientations that swap the sides.
 _TURNS = {5: [[0, 1], [1, 0]], 6: [[0, 1], [-1, 0]], 7: [[0, -1], [-1, 0]], 8: [[0, -1], [1, 0]]}
 _ASPECT_SLACK = 0.015
-_OFF_CENTRE = 0.15
+# With no calibrated size, only a centre far from the middle shows that a photo was resized.
+_OFF_ACROSS, _OFF_DOWN, _DOUBTFUL_CENTRE = 0.07, 0.15, 0.03
 _USUAL_FIELD, _POSSIBLE_FIELD = (25, 130), (5, 160)
 _WIDEST = math.tan(math.radians(80))
 _STEPS = 12
@@ -71,7 +72,10 @@ def fit_lens(camera: Camera, shape: Shape, orientation: int = 1, name: str = "th
 
     def fits(across: int, down: int) -> bool:
         if camera.width is None:
-            return max(abs(camera.cx / across - 0.5), abs(camera.cy / down - 0.5)) < _OFF_CENTRE
+            return (
+                abs(camera.cx / across - 0.5) < _OFF_ACROSS
+                and abs(camera.cy / down - 0.5) < _OFF_DOWN
+            )
         return abs(math.log(across / own_width * own_height / down)) < _ASPECT_SLACK
 
     if fits(width, height):
@@ -93,6 +97,11 @@ def fit_lens(camera: Camera, shape: Shape, orientation: int = 1, name: str = "th
     notes = []
     if abs(across - 1) > 0.02:
         notes.append(f"{camera.source} is for {own_width} × {own_height}, and was scaled to fit")
+    if camera.width is None and abs(camera.cx / width - 0.5) > _DOUBTFUL_CENTRE:
+        notes.append(
+            f"{camera.source} gives no size, and its centre is off the photo's; "
+            "if the photo was resized, give --camera-size"
+        )
     fitted = replace(
         camera,
         fx=camera.fx * across,
@@ -108,9 +117,9 @@ def fit_lens(camera: Camera, shape: Shape, orientation: int = 1, name: str = "th
 
 def _doubts(lens: Lens, name: str) -> list[str]:
     camera, field = lens.camera, lens.field_of_view
-    words = f"{camera.source} gives {name} a field of view of {field:.0f}°"
+    words = f"{camera.source} gives a field of view of {field:.0f}°"
     if not _POSSIBLE_FIELD[0] < field < _POSSIBLE_FIELD[1] + 100 * camera.is_fisheye:
-        raise InputError(f"{words}, which is implausible; focal lengths must be in pixels")
+        raise InputError(f"{name}: {words}, which is implausible; focal lengths must be in pixels")
     if not 0.5 < camera.fx / camera.fy < 2:
         raise InputError(f"{camera.source} has fx {camera.fx:g} but fy {camera.fy:g}; check both")
     if not all(

@@ -31,6 +31,8 @@ MOST_PHOTOS = 10_000
 DEPTH_KINDS = ("network", "metric")
 # More than any of the networks takes in.
 _ENOUGH_PIXELS = 700_000
+# Rounding changes a map's shape less than this; the usual crop of KITTI changes it more.
+_STRETCH = 1.03
 
 
 def measure(
@@ -80,9 +82,11 @@ def measure(
                 raise
             return []
 
+    if isinstance(pose, Pose) and not is_single:
+        raise InputError(f"--pose is one pose for {len(found)} photos; give a CSV file of poses")
     source = Path(camera) if isinstance(camera, str) else camera
     matcher = Matcher(
-        CameraOptions(source, rectified, camera_size, camera_height, pitch), maps, len(found)
+        CameraOptions(source, rectified, camera_size, camera_height, pitch), maps, found
     )
     jobs = [job for pair in found.items() for job in attempt(matcher.job, *pair)]
     earth, poses, notes = _placed(pose, crs, jobs)
@@ -121,7 +125,7 @@ def measure(
         if not is_single:
             files.write_objects(draft / files.OBJECTS, done)
             (draft / files.REPORT).write_text(
-                render_index(result, classes.NAMES, __version__), "utf-8"
+                render_index(result, classes.NAMES, __version__), "utf-8", "replace"
             )
     if not earth:
         # An earlier run's would no longer agree with the other files.
@@ -145,6 +149,12 @@ class _Work:
             RawDepth(photos.read_depth(path, self.steps), source.absolute().name, self.is_metric)
             for source, path in zip(self.sources, job.maps, strict=True)
         ]
+        doubts = tuple(
+            f"{raw.name} is {raw.values.shape[1]} × {len(raw.values)}, and was stretched to the "
+            "photo's shape; if it is a crop, pad it with zeros instead"
+            for raw in raws
+            if not 1 / _STRETCH < np.divide(*np.divide(raw.values.shape, job.lens.shape)) < _STRETCH
+        )
         focal = job.lens.focal * photo.width / job.lens.shape[1]
         raws += [
             RawDepth(own(photo, focal), own.name, own.knows_focal_length) for own in self.networks
@@ -155,7 +165,7 @@ class _Work:
             found = analyse(photo, job.lens, raws, reach=self.reach, method=self.method)
         except InputError as error:
             raise InputError(f"{job.image}: {error}") from error
-        result = _summary(job, folder, found)
+        result = _summary(job, folder, replace(found, notes=found.notes + doubts))
         make_folder(folder)
         with whole_folder(folder, last=files.REPORT) as draft:
             files.write_photo(draft, result, found, photo)
@@ -179,8 +189,19 @@ def _summary(job: Job, folder: Path, found: Analysis) -> PhotoResult:
         for m in depth.members
     )
     return PhotoResult(
-        *(job.name, job.image, folder, job.lens.field_of_view, depth.road.height, scales),
-        *(depth.shared_sigma, left[-1], removed, found.objects, found.distributions, found.notes),
+        job.name,
+        job.image,
+        folder,
+        field_of_view=job.lens.field_of_view,
+        camera_height=depth.road.height,
+        given_height=job.lens.camera.height_m,
+        scales=scales,
+        shared_sigma=depth.shared_sigma,
+        points=left[-1],
+        removed=removed,
+        objects=found.objects,
+        distributions=found.distributions,
+        notes=found.notes,
     )
 
 
@@ -192,8 +213,6 @@ def _placed(
     pose: Pose | Mapping[str, Pose] | str | Path | None, crs: object, jobs: Sequence[Job]
 ) -> tuple[Earth | None, dict[str, Pose], list[str]]:
     if isinstance(pose, Pose):
-        if len(jobs) > 1:
-            raise InputError(f"--pose is one pose for {len(jobs)} photos; give a CSV file of poses")
         poses = {jobs[0].name: pose}
     elif pose is not None:
         poses = match_poses(pose if isinstance(pose, Mapping) else read_poses(Path(pose)), jobs)
@@ -206,12 +225,14 @@ def _placed(
     if not poses:
         return None, {}, []
     earth = Earth(crs or "EPSG:4326")
+    notes, in_degrees = [], pose is None
+    if not in_degrees and (in_degrees := all(map(earth.is_in_degrees, poses.values()))):
+        notes.append(f"the poses are read as longitude and latitude, and put in {earth.crs.name}")
     for name, own in poses.items():
-        if pose is None:
+        if in_degrees:
             x, y = earth.from_degrees(own.x, own.y)
             poses[name] = replace(own, x=x, y=y)
         earth.degrees(poses[name], name)
-    notes = []
     if missing := [job.name for job in jobs if job.name not in poses]:
         notes.append(
             f"{files.TWIN} leaves out {len(missing):,} without a pose, such as {missing[0]}"

@@ -35,6 +35,7 @@ class PhotoResult:
     field_of_view: float
     camera_height: float
     """Above the road in the cloud, which differs from the given height if the cues disagree."""
+    given_height: float | None
     scales: tuple[SourceScale, ...]
     shared_sigma: float
     """Of log scale, for the whole photo."""

@@ -35,20 +35,27 @@ class Earth:
 
     def degrees(self, pose: Pose, name: str = "the camera") -> tuple[float, float]:
         longitude, latitude = self._to_degrees.transform(pose.x, pose.y)
-        area = self.crs.area_of_use
-        west, south, east, north = area.bounds if area else (-180, -90, 180, 90)
-        is_inside = abs(longitude) <= 360 and abs(latitude) < 90
-        is_inside &= south - _SLACK_DEGREES < latitude < north + _SLACK_DEGREES
-        if (
-            not is_inside
-            or (longitude - west + _SLACK_DEGREES) % 360
-            > (east - west) + 360 * (east < west) + 2 * _SLACK_DEGREES
-        ):
+        if not self._covers(longitude, latitude):
             raise InputError(
                 f"the pose of {name}, ({pose.x:.10g}, {pose.y:.10g}), lies outside "
                 f"{self.crs.name}; check --crs, and that easting or longitude comes first"
             )
         return longitude, latitude
+
+    def is_in_degrees(self, pose: Pose) -> bool:
+        """Read as metres, a longitude and latitude would lie at the grid's false origin."""
+        is_grid = self.crs.is_projected and self.crs.area_of_use is not None
+        return is_grid and self._covers(pose.x, pose.y)
+
+    def _covers(self, longitude: float, latitude: float) -> bool:
+        area = self.crs.area_of_use
+        west, south, east, north = area.bounds if area else (-180, -90, 180, 90)
+        span = east - west + 360 * (east < west) + 2 * _SLACK_DEGREES
+        return (
+            abs(longitude) <= 360
+            and max(south - _SLACK_DEGREES, -90) < latitude < min(north + _SLACK_DEGREES, 90)
+            and (longitude - west + _SLACK_DEGREES) % 360 <= span
+        )
 
     def from_degrees(self, longitude: NDArray | float, latitude: NDArray | float) -> tuple:
         return self._to_degrees.transform(longitude, latitude, direction="INVERSE")
@@ -76,7 +83,8 @@ def write_twin(
     rows, points, ellipses, outlines = [], [], [], []
     for photo in placed:
         pose = poses[photo.name]
-        ground = math.nan if pose.z is None else pose.z - photo.camera_height
+        height = photo.given_height or photo.camera_height
+        ground = math.nan if pose.z is None else pose.z - height
         for own in photo.objects:
             centre, (along, across) = complex(own.x, own.y), position_sigmas(own, pose)
             ellipse = (along * _ELLIPSE.real + 1j * across * _ELLIPSE.imag) * centre / abs(centre)
