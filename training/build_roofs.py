@@ -24,9 +24,9 @@ sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import roof_data
 
 NETWORKS = Network("points", "linear"), Network("views", "attention")
-STEPS = {"points": 2000, "views": 1600, "completion": 6000}
+STEPS = {"points": 2800, "views": 2400, "completion": 6000}
 N_SIMULATED, N_BLOCKS = 3000, 300
-LEAST_ODDS = 0.0
+LEAST_ODDS = -0.5
 SOURCES = [
     "AHN3 (Dutch open data), cut into buildings by Huang, Stoter, Peters and Nan, 2022; "
     "model-labelled by rules on their meshes",

@@ -196,3 +196,37 @@ def test_training_alone_needs_pytorch(tile, tmp_path):
     run = terrasigma("roofs", "train", tile, "-o", tmp_path / "mine.tsm")
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert "PyTorch: install the extra, pip install '.[roofs]'" in run.stderr
+
+
+def test_a_raw_tile_beside_a_classified_one_keeps_its_buildings(tmp_path):
+    is_west = street()[0][:, 0] < CORNER[0] + 62
+    write_street(tmp_path / "west.laz", is_west)
+    write_street(tmp_path / "east.laz", ~is_west, classification=1)
+    assert types(roofs.classify(tmp_path)) == [*SHAPES]
+
+
+def test_roofs_at_the_surveys_edge_are_flagged_and_less_sure(tile, tmp_path):
+    half = write_street(tmp_path / "half.laz", street()[0][:, 1] < CORNER[1] + 14)
+    whole, cut = (roofs.classify(own).roofs for own in (tile, half))
+    assert [roof.cut_off for roof in (*whole, *cut)] == [False] * 6 + [True] * 6
+    assert cut[2].type == "gable" or cut[2].confidence < whole[1].confidence
+
+
+def test_ground_and_branches_in_a_roofs_file_are_not_roof(tmp_path):
+    xyz, classes, owners = street()
+    near = (owners == 2) | ((owners < 0) & (abs(xyz[:, 0] - CORNER[0] - 52) < 9))
+    write_tile(tmp_path / "a.laz", xyz[near], classification=np.where(classes == 2, 2, 1)[near])
+    [roof] = roofs.classify(tmp_path / "a.laz", one_per_file=True).roofs
+    assert (roof.type, roof.area_m2) == ("gable", pytest.approx(LENGTH * WIDTH, rel=0.07))
+    branches = np.random.default_rng(0).uniform([2, 0, 9], [6, 3.5, 15], (40, 3))
+    assert types(roofs.classify([np.vstack([house("gable", density=4), branches])])) == ["gable"]
+
+
+def test_a_geopackages_key_may_be_the_id(tile, tmp_path):
+    shapes = shapely.to_wkb(shapely.box(*(np.array([box(0), box(1)]) + np.tile(CORNER[:2], 2)).T))
+    options = {"geometry_type": "Polygon", "crs": "EPSG:32631", "layer_options": {"FID": "id"}}
+    raw.write(tmp_path / "f.gpkg", shapes, [np.array([5, 11])], ["id"], **options)
+    assert [roof.id for roof in roofs.classify(tile, footprints=tmp_path / "f.gpkg").roofs] == [
+        "5",
+        "11",
+    ]

@@ -8,6 +8,7 @@ from houses import (
     box,
     heights,
     house,
+    lattice,
     middle,
     street,
     turned,
@@ -173,3 +174,24 @@ def test_a_hole_in_a_very_large_roof():
     new = roofs.complete_points(whole[~in_hole(whole, 3)]).xyz
     assert gaps(whole[in_hole(whole, 3)], new).mean() < 0.35
     assert np.median(abs(new[:, 2] - 0.2 * new[:, 0])) < 0.1
+
+
+def test_a_wide_hole_is_filled_once_and_a_shaded_courtyard_is_not(tmp_path):
+    random = np.random.default_rng(0)
+    plan = lattice(70, 56, 5, random)
+    is_roof = (abs(plan) < [25, 20]).all(axis=1)
+    is_wet, is_yard = ((abs(plan - [x, 0]) < 4.5).all(axis=1) for x in (-12, 12))
+    is_roof &= ~is_yard
+    whole = np.column_stack([plan, 9.0 * is_roof]) + CORNER
+    is_seen = ~is_wet & ~(is_yard & (plan[:, 0] > 14))
+    low_noise = whole[is_wet][::40] - [0, 0, 30]
+    classes = np.r_[np.where(is_roof, 6, 2)[is_seen], [7] * len(low_noise)]
+    tile = write_tile(
+        tmp_path / "a.laz", np.vstack([whole[is_seen], low_noise]), classification=classes
+    )
+    twice = write_footprints(tmp_path / "f.gpkg", [(-25, -20, 0, 20), (-25, -20, 1, 20)])
+    for footprints in (None, twice):
+        roofs.complete(tile, tmp_path / "b.laz", footprints=footprints, overwrite=True)
+        new = added(tmp_path / "b.laz")[0]
+        assert len(new) == pytest.approx(is_wet.sum(), rel=0.25)
+        assert gaps(new, whole[is_wet]).max() < 1

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from terrasigma.roofs.buildings import Building
 from terrasigma.roofs.labels import numbered, type_names
 from terrasigma.roofs.sources import Reader
 
-STORED = Path(__file__).parent / "stored"
 TYPES = {"Low": ("gable", 18), "steep": ("gable", 50), "dish": ("bowl", 30)}
 
 
@@ -102,3 +100,16 @@ def test_what_cannot_be_learnt_is_refused(tmp_path):
         with pytest.raises(InputError, match=message):
             roofs.train(clouds, tmp_path / "mine.tsm", **options)
     assert not (tmp_path / "mine.tsm").exists()
+
+
+def test_numbers_in_other_columns_are_not_taken_for_ids(tmp_path):
+    buildings, path = [Building(name, np.empty((0, 3))) for name in "1234"], tmp_path / "labels.csv"
+    for table, expected in [
+        ("fid,id,type\n1,4,hip\n2,3,flat\n", ["", "", "flat", "hip"]),
+        ("type,id\n1,4\n2,3\n", ["", "", "2", "1"]),
+    ]:
+        path.write_text(table)
+        assert type_names(buildings, path, None) == expected
+    path.write_text("1,4,hip\n2,3,flat\n")
+    with pytest.raises(InputError, match="which column has the ids"):
+        type_names(buildings, path, None)

@@ -106,10 +106,16 @@ def _layers(path: Path) -> Iterator[Table]:
         for copy in _copies(path, Path(folder)):
             for layer, _ in pyogrio.list_layers(copy):
                 with warnings.catch_warnings(action="ignore"):
-                    meta, _, shapes, fields = pyogrio.raw.read(copy, layer=layer, force_2d=True)
+                    meta, keys, shapes, fields = pyogrio.raw.read(
+                        copy, layer=layer, force_2d=True, return_fids=True
+                    )
+                    key = pyogrio.read_info(copy, layer)["fid_column"]
+                named = dict(zip(meta["fields"], fields, strict=True))
+                # A GeoPackage's key is no field, though its maker may have named it as the id.
+                named |= {key: keys} if key not in ("", "fid", *named) else {}
                 columns = {
                     f"column {name!r}": list(map(_cell, values.tolist()))
-                    for name, values in zip(meta["fields"], fields, strict=True)
+                    for name, values in named.items()
                 }
                 outlines = None if shapes is None else list(map(_vertices, shapes))
                 yield Table(columns, outlines, meta["crs"] and pyproj.CRS(meta["crs"]))

@@ -30,6 +30,8 @@ class Building:
     """Its tile, if it came from a file."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """Of its footprint."""
+    is_cut_off: bool = False
+    """Whether it reaches the edge of the survey, so that some of it may be missing."""
 
     @cached_property
     def has_shape(self) -> bool:

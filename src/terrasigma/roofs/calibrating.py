@@ -23,8 +23,7 @@ from terrasigma.uncertainty import CalibrationWarning, fit_calibration
 _N_PROTOTYPES, _MOST_REMEMBERED, _LEAST_UNKNOWN = 96, 4000, 20
 # Of held-out roofs of a known type, about this share may be called unknown for each of two reasons.
 _FALSE_ALARMS = 0.006
-# With few held-out roofs, their largest novelty says little about the next one's.
-_NOVELTY_ROOM, _LEAST_NOVELTY = 1.3, 0.1
+_LEAST_NOVELTY = 0.1
 
 
 def with_memory(model: TypeModel, examples: Examples, seed: int = 0) -> TypeModel:
@@ -37,9 +36,10 @@ def with_memory(model: TypeModel, examples: Examples, seed: int = 0) -> TypeMode
     model = replace(model, prototypes=unit(centres))
     if (~is_known).sum() < _LEAST_UNKNOWN:
         return model
-    # Each as it is, and some again with fewer points.
-    again = random.choice(len(labels), len(labels) // 2, p=examples.chances)
-    sparse = [damage.thinned(examples.clouds[k], random.uniform(0.15, 1), random) for k in again]
+    # Each as it is, and some again as a poorer survey would have them.
+    again = random.choice(len(labels), len(labels), p=examples.chances)
+    sparse = [damage.thinned(examples.clouds[k], 0.12 ** random.random(), random) for k in again]
+    sparse[::3] = [damage.overgrown(cloud, random) for cloud in sparse[::3]]
     batches = batched([*examples.clouds, *sparse], 256, strict=False)
     rows = np.vstack([measures(Tokens.of(batch)) for batch in batches])
     return replace(model, forest=Forest.fit(rows, np.r_[labels, labels[again]], seed))
@@ -51,7 +51,8 @@ def calibrated(
     """On the roofs of a known type, for how many others a town has is not known."""
     is_known = labels < len(model.types)
     known, usual = held_out[is_known], 1 - _FALSE_ALARMS
-    limit = _NOVELTY_ROOM * float(np.quantile(model.novelty(known), usual))
+    # With few held-out roofs, their largest novelty says little about the next one's.
+    limit = (1 + 2 / len(known)) * float(np.quantile(model.novelty(known), usual))
     bias = -float(np.quantile(model.unknown_odds(known).mean(axis=0), usual))
     # A few held-out roofs must not make the model readier to give up.
     model = replace(model, novelty_limit=max(limit, _LEAST_NOVELTY), unknown_bias=min(bias, 0.0))

@@ -34,7 +34,7 @@ class Roof:
     confidence: float = math.nan
     """The probability that `type` is right."""
     unknown: float = math.nan
-    """The probability that it is of none of the model's types."""
+    """From 0 to 1, how likely it is to be of none of the model's types."""
     nearest_type: str = ""
     """The likeliest of those."""
     aleatoric: float = math.nan
@@ -44,6 +44,8 @@ class Roof:
     area_m2: float = math.nan
     """In plan."""
     points: int = 0
+    cut_off: bool = False
+    """It reaches the survey's edge, so it was judged as what may be a part."""
 
 
 @dataclass(frozen=True)
@@ -118,24 +120,32 @@ def _typed(
     workers: Workers,
 ) -> list[Roof]:
     roofs = [
-        Roof(building.id, UNKNOWN, area_m2=outline.area or math.nan, points=len(building.xyz))
-        for building, outline in zip(buildings, outlines, strict=True)
-    ]
-    if not (rows := [k for k, building in enumerate(buildings) if building.has_shape]):
-        return roofs
-    tokens = tokens_of([buildings[row] for row in rows], workers)
-    found = model.judge(model.consult(tokens, workers=workers))
-    for k, row in enumerate(rows):
-        face, chances = main_face(tokens, k), found.probabilities[k]
-        roofs[row] = replace(
-            roofs[row],
-            type=model.names[found.label[k]],
-            confidence=float(found.confidence[k]),
-            unknown=float(chances[-1]),
-            nearest_type=model.types[chances[:-1].argmax()],
-            aleatoric=float(found.aleatoric[k]),
-            epistemic=float(found.epistemic[k]),
-            slope_deg=face.slope,
-            aspect_deg=face.aspect,
+        Roof(
+            own.id,
+            UNKNOWN,
+            area_m2=outline.area or math.nan,
+            points=len(own.xyz),
+            cut_off=own.is_cut_off,
         )
+        for own, outline in zip(buildings, outlines, strict=True)
+    ]
+    for is_part, judge in ((False, model), (True, model.for_parts())):
+        rows = [k for k, own in enumerate(buildings) if own.has_shape and own.is_cut_off == is_part]
+        if not rows:
+            continue
+        tokens = tokens_of([buildings[row] for row in rows], workers)
+        found = judge.judge(model.consult(tokens, parts=is_part, workers=workers))
+        for k, row in enumerate(rows):
+            face, chances = main_face(tokens, k), found.probabilities[k]
+            roofs[row] = replace(
+                roofs[row],
+                type=model.names[found.label[k]],
+                confidence=float(found.confidence[k]),
+                unknown=float(chances[-1]),
+                nearest_type=model.types[chances[:-1].argmax()],
+                aleatoric=float(found.aleatoric[k]),
+                epistemic=float(found.epistemic[k]),
+                slope_deg=face.slope,
+                aspect_deg=face.aspect,
+            )
     return roofs

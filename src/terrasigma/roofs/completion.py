@@ -1,15 +1,17 @@
 """`roofs complete`: fill the holes in roofs, and say how far off each new point may be."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from terrasigma.compiled.workers import Workers, ahead
 from terrasigma.errors import InputError
-from terrasigma.io.folders import Paths, single_file
+from terrasigma.io.folders import LAS_SUFFIXES, Paths, single_file
+from terrasigma.io.foreign import SUFFIXES, TEXT_SUFFIXES
 from terrasigma.io.outputs import make_folder, whole_file
 from terrasigma.lidar.deliveries.members import output_name
 from terrasigma.lidar.deliveries.tile_set import named
@@ -79,8 +81,12 @@ def complete(
     if not (paths := reader.paths(source)):
         raise InputError("complete copies files; give an array to complete_points")
     names = named(paths, output_name)
-    if single_file(source) and target.suffix.lower() in (".las", ".laz"):
+    if single_file(source) and target.suffix.lower() in LAS_SUFFIXES:
         outputs, page = dict.fromkeys(names, target), target.with_suffix(".html")
+    elif target.suffix.lower() in (*LAS_SUFFIXES, *SUFFIXES, *TEXT_SUFFIXES):
+        raise InputError(
+            f"{target} cannot be written: one file goes to a .las or .laz, more to a folder"
+        )
     else:
         make_folder(target)
         outputs, page = {name: target / name for name in names}, target / "report.html"
@@ -89,16 +95,15 @@ def complete(
         reader.town(source, wanted, overwrite, model_files(model, KIND)) as town,
         Workers(workers) as threads,
     ):
+        mended_tiles.check_fields(town)
         fillings = list[Filling]()
         for filling in ahead(
             lambda own: _filled(own, loaded, may_grow=not footprints), town.buildings, threads.count
         ):
             fillings.append(filling)
             progress("Completing roofs", len(fillings), len(town.buildings))
-        if one_per_file:
-            homes = mended_tiles.homes_in_files(town, fillings)
-        else:
-            homes = mended_tiles.homes_in_tiles(town, fillings)
+        place = mended_tiles.homes_in_files if one_per_file else mended_tiles.homes_in_tiles
+        homes = place(town, fillings, reader.kinds)
         code = int((reader.kinds == BUILDING).argmax()) or _ASPRS_BUILDING
         notes = mended_tiles.write(town, fillings, homes, outputs, code)
         fillings = [filling.only(own >= 0) for filling, own in zip(fillings, homes, strict=True)]
@@ -125,6 +130,12 @@ def _loaded(model: str | Path | CompletionModel | None) -> CompletionModel:
 def _filled(building: Building, model: CompletionModel, may_grow: bool) -> Filling:
     if not building.has_shape:
         return NOTHING
+    if may_grow and building.outline is not None:
+        # A large hole looks like a courtyard, until the returns in it are counted.
+        rings = shapely.get_exterior_ring(shapely.get_parts(building.outline))
+        building = replace(
+            building, outline=shapely.union_all(shapely.make_valid(shapely.polygons(rings)))
+        )
     return model.fill(building, may_grow=may_grow)
 
 

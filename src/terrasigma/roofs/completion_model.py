@@ -18,31 +18,30 @@ from terrasigma.roofs.completion_network import LEVEL, Draft, Refined, draft, re
 from terrasigma.roofs.kernels import Floats
 from terrasigma.roofs.layers import Layers
 from terrasigma.roofs.model_files import opened, trial_roof
-from terrasigma.roofs.tokens import MOST_POINTS, Tokens
+from terrasigma.roofs.tokens import Tokens
 
 KIND = "roof-completion"
 SIGMAS_IN_BOUND = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
-_FINEST_METRES = 0.15
+_FINEST_METRES, _COMPANY = 0.15, 20
 # A hole has a place this far from any point, in metres and in spacings. Scan lines leave less.
 _CORE_METRES, _CORE_SPACINGS, _CLEAR_SPACINGS = 0.5, 2.0, 0.8
 # The network resolves no more than this RMS radius, so a larger roof is mended in windows.
 _LARGEST_RADIUS, _WINDOW_METRES, _LEAST_CONTEXT = 12.0, 10.0, 300
-_SCOUT_STEP, _SCOUT_ODDS = 3, -3.0
+_SCOUT_STEP, _SCOUT_ODDS, _SURE_ODDS = 3, -3.0, 0.5
 _PLACES_AT_ONCE = 4096
+_WALL_METRES = 0.6
 
 
 class Filling(NamedTuple):
     xyz: NDArray[np.float64]
     sigma: Floats
-    is_inside: NDArray[np.bool_]
-    """Whether roof was known to be there, and did not have to be guessed."""
 
     def only(self, kept: NDArray[np.bool_]) -> Filling:
-        return Filling(self.xyz[kept], self.sigma[kept], self.is_inside[kept])
+        return Filling(self.xyz[kept], self.sigma[kept])
 
 
-NOTHING = Filling(np.empty((0, 3)), np.empty(0, np.float32), np.empty(0, bool))
+NOTHING = Filling(np.empty((0, 3)), np.empty(0, np.float32))
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class CompletionModel:
         """Every hole in its outline is filled. If it `may_grow`, so is what else seems missing."""
         xyz, outline = building.xyz, building.outline
         tokens, tree = Tokens.of([xyz]), KDTree(xyz[:, :2])
-        step = max(float(tokens.spacing[0]) * min(MOST_POINTS / len(xyz), 1) ** 0.5, _FINEST_METRES)
+        step = _spacing(tree)
         if tokens.radius[0, 0] > _LARGEST_RADIUS:
-            return self._in_windows(xyz, tree, building.traced())
+            return self._in_windows(xyz, tree, step, building.traced())
         net, radius = Layers(self.weights), tokens.radius[0]
         made = draft(net, tokens)
         corners = [tokens.xyz[0], made.stages[-1][0] * radius]
@@ -79,7 +78,16 @@ class CompletionModel:
             is_tried |= odds[KDTree(scouts).query(plan)[1]] > _SCOUT_ODDS
         plan, world, is_inside = plan[is_tried], world[is_tried], is_inside[is_tried]
         found = self._at(net, tokens, made, plan, is_inside)
-        return found.only(_in_holes(found.xyz[:, :2], tree, step))
+        found = found.only(_in_holes(found.xyz[:, :2], tree, step))
+        return _joined([found, self._walls(tokens, made, found)])
+
+    def _walls(self, tokens: Tokens, made: Draft, roof: Filling) -> Filling:
+        """The drafted points that hang below new roof, as the returns from its walls would."""
+        xyz = tokens.to_world(0, made.stages[-1][0] * tokens.radius[0])
+        sigma = np.exp(made.log_bounds[0]) * tokens.radius[0] * self.widening[0] / SIGMAS_IN_BOUND
+        above = KDTree(roof.xyz[:, :2]).query(xyz[:, :2], distance_upper_bound=_WALL_METRES)[1]
+        drops = np.append(roof.xyz[:, 2], -np.inf)[above] - xyz[:, 2]
+        return Filling(xyz, sigma.astype(np.float32)).only(drops > _WALL_METRES)
 
     def _at(
         self, net: Layers, tokens: Tokens, made: Draft, plan: NDArray, is_inside: NDArray[np.bool_]
@@ -89,11 +97,14 @@ class CompletionModel:
         bounds = np.exp(refined.log_bounds[np.arange(len(plan)), column]) * radius
         sigma = bounds * np.take(self.widening, column) / SIGMAS_IN_BOUND
         xyz = tokens.to_world(0, np.column_stack([plan, refined.height * radius]))
-        found = Filling(xyz, sigma.astype(np.float32), is_inside)
-        return found.only(is_inside | (refined.odds > self.least_odds))
+        found = Filling(xyz, sigma.astype(np.float32))
+        # Without one place that it is fairly sure of, a guess is only the blur of an edge.
+        is_sure = (refined.odds > _SURE_ODDS).any()
+        return found.only(is_inside | (is_sure & (refined.odds > self.least_odds)))
 
-    def _in_windows(self, xyz: NDArray, tree: KDTree, outline: shapely.Geometry) -> Filling:
-        step = max((outline.area / len(xyz)) ** 0.5, _FINEST_METRES)
+    def _in_windows(
+        self, xyz: NDArray, tree: KDTree, step: float, outline: shapely.Geometry
+    ) -> Filling:
         plan = _lattice(shapely.get_coordinates(outline), step)
         plan = plan[_within(outline, plan)]
         plan = plan[_in_holes(plan, tree, step)]
@@ -105,7 +116,7 @@ class CompletionModel:
             tokens = Tokens.of([xyz[tree.query_ball_point(middle, max(enough, _WINDOW_METRES))]])
             local, is_inside = tokens.to_frame(0, _raised(own))[:, :2], np.ones(len(own), bool)
             parts.append(self._at(net, tokens, draft(net, tokens), local, is_inside))
-        return Filling(*map(np.concatenate, zip(*parts, strict=True)))
+        return _joined(parts)
 
     def save(self, path: Path) -> None:
         names = "least_odds", "widening", "training"
@@ -126,6 +137,10 @@ class CompletionModel:
             return cls(net.weights, least_odds, (guessed, known), training, name, file.sha256)
 
 
+def _joined(parts: list[Filling]) -> Filling:
+    return Filling(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def _refined(net: Layers, made: Draft, plan: NDArray) -> Refined:
     """For one roof, and any number of places."""
     if not len(plan):
@@ -133,6 +148,13 @@ def _refined(net: Layers, made: Draft, plan: NDArray) -> Refined:
     batches = np.array_split(plan.astype(np.float32), -(-len(plan) // _PLACES_AT_ONCE))
     parts = zip(*(refine(net, made, batch[None]) for batch in batches), strict=True)
     return Refined(*(np.concatenate(own, axis=1)[0] for own in parts))
+
+
+def _spacing(measured: KDTree) -> float:
+    """From the usual circle that holds so many points, which holes do not change."""
+    count = min(_COMPANY, measured.n - 1)
+    radii = measured.query(measured.data[:: 1 + measured.n // 200], [count + 1])[0]
+    return max(float(np.quantile(radii, 0.35)) * (np.pi / count) ** 0.5, _FINEST_METRES)
 
 
 def _lattice(corners: NDArray, step: float, margin: float = 0) -> NDArray[np.float64]:

@@ -17,7 +17,7 @@ from terrasigma.lidar.instances.search import Frame
 from terrasigma.roofs.buildings import WIDEST_METRES, Building
 
 _ID_FIELDS = "id", "identificatie", "gml_id", "building_id", "osm_id", "name"
-_STRIP_METRES = 16
+_STRIP_METRES, _SEAM_METRES = 16, 2.0
 
 
 def by_outlines(frames: Sequence[Frame]) -> list[Building]:
@@ -32,10 +32,10 @@ def by_outlines(frames: Sequence[Frame]) -> list[Building]:
         starts = owners[order].searchsorted(np.arange(1, len(objects)))
         outlines = shapely.from_wkb(objects.outlines.well_known_binary())
         tiles = frame.tiles_at(objects.found.xyz[:, :2], slack=WIDEST_METRES)
-        for own, outline, tile in zip(np.split(rows[order], starts), outlines, tiles, strict=True):
-            buildings.append(
-                Building(str(len(buildings) + 1), xyz[own], outline, frame.members[tile])
-            )
+        each = np.split(rows[order], starts), outlines, tiles, _are_cut_off(frame, outlines)
+        for own, outline, tile, is_cut_off in zip(*each, strict=True):
+            name = str(len(buildings) + 1)
+            buildings.append(Building(name, xyz[own], outline, frame.members[tile], {}, is_cut_off))
     return buildings
 
 
@@ -44,17 +44,21 @@ def by_footprints(frames: Sequence[Frame], polygons: Polygons, ids: list[str]) -
     found: dict[int, Building] = {}
     for frame in frames:
         index = _Strips(np.vstack([np.empty((0, 3)), *frame.building_points]))
-        for row, outline in _on_tiles(frame, polygons.in_metres(frame)):
+        near = dict(_on_tiles(frame, polygons.in_metres(frame)))
+        outlines = np.array([*near.values()], object)
+        middles = shapely.get_coordinates(shapely.centroid(outlines))
+        tiles, is_on_tile = frame.tiles_at(middles, WIDEST_METRES), frame.tiles_at(middles) >= 0
+        are_cut_off = _are_cut_off(frame, outlines)
+        for k, (row, outline) in enumerate(near.items()):
             if max(np.ptp(np.reshape(outline.bounds, (2, 2)), axis=0)) > WIDEST_METRES:
                 raise InputError(
                     f"footprint {ids[row]} is over {WIDEST_METRES:,} m across; "
                     "give a layer that outlines single buildings"
                 )
-            xyz, middle = index.within(outline), shapely.get_coordinates(outline.centroid)
-            if len(xyz) or frame.tiles_at(middle)[0] >= 0:
-                member = frame.members[frame.tiles_at(middle, slack=WIDEST_METRES)[0]]
+            if len(xyz := index.within(outline)) or is_on_tile[k]:
+                member = frame.members[tiles[k]]
                 fields = {name: cells[row] for name, cells in polygons.columns.items()}
-                building = Building(ids[row], xyz, outline, member, fields)
+                building = Building(ids[row], xyz, outline, member, fields, are_cut_off[k])
                 found[row] = max(found.get(row, building), building, key=lambda b: len(b.xyz))
     return [found[row] for row in sorted(found)]
 
@@ -70,6 +74,16 @@ def footprint_ids(polygons: Polygons, field: str | None) -> list[str]:
     if field:
         raise InputError(f"the footprints' field {field!r} has empty or repeated values")
     return [str(row + 1) for row in range(count)]
+
+
+def _are_cut_off(frame: Frame, outlines: NDArray) -> list[bool]:
+    """Tiles are grown until they meet, and what they then cover is shrunk by a little more."""
+    grown = frame.bounds[frame.points > 0] + _SEAM_METRES * np.array([-1, -1, 1, 1])
+    inland = shapely.union_all(shapely.box(*grown.T)).buffer(
+        -_SEAM_METRES - SIDE / 2, join_style="mitre"
+    )
+    shapely.prepare(inland)
+    return (~shapely.covers(inland, outlines)).tolist()
 
 
 def _on_tiles(frame: Frame, rings: Outlines) -> Iterator[tuple[int, shapely.Geometry]]:

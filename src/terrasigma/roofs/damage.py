@@ -45,6 +45,20 @@ def any_hole(xyz: NDArray, share: float, random: Generator) -> Mask:
     return kinds[random.integers(len(kinds))](xyz, share, random)
 
 
+def overgrown(xyz: NDArray, random: Generator) -> NDArray:
+    """As a footprint cuts it from a raw tile: with branches over one side, and some ground."""
+    xyz, most = turned(xyz, random), len(xyz) // 8 + 2
+    order = (xyz[:, 0] + random.normal(0, 0.5, len(xyz))).argsort()
+    branches, ground = (
+        xyz[order[: random.integers(most)]],
+        order[-random.integers(1, most // 2 + 1) :],
+    )
+    lowest, depth = random.uniform(0.5, 5), random.uniform(1, 6)
+    branches[:, 2] += lowest + depth * random.random(len(branches))
+    xyz[ground, 2] = np.quantile(xyz[:, 2], 0.2) - random.uniform(2, 7)
+    return np.vstack([xyz, noisy(branches, 0.2, random)])
+
+
 def varied(xyz: NDArray, random: Generator, chance: float = 0.5) -> NDArray:
     """As another house of its type might look; with this `chance`, to a poorer scanner."""
     size = np.exp(random.exponential(0.07) + random.normal(0, 0.05, 3)).astype(np.float32)

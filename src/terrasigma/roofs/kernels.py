@@ -28,6 +28,19 @@ def under_others(cloud: Floats) -> NDArray[np.bool_]:
 
 
 @kernel
+def neighbour_counts(cloud: Floats, reach: float) -> NDArray[np.int32]:
+    x, y, z = cloud[0], cloud[1], cloud[2]
+    counts, square = np.empty(len(x), np.int32), np.float32(reach * reach)
+    for i in range(len(x)):
+        count, east, north, up = np.int32(0), x[i], y[i], z[i]
+        for k in range(len(x)):
+            dx, dy, dz = x[k] - east, y[k] - north, z[k] - up
+            count += dx * dx + dy * dy + dz * dz < square
+        counts[i] = count
+    return counts
+
+
+@kernel
 def farthest_first(cloud: Floats, count: int) -> tuple[Rows, Floats]:
     """Each row is the farthest from those before it; also its squared distance from them."""
     x, y, z = cloud[0], cloud[1], cloud[2]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
-from terrasigma.io.folders import Paths, listed
+from terrasigma.io.folders import Paths, listed, tile_paths
 from terrasigma.io.locations import Location
 from terrasigma.io.tile_index import read_tables
 from terrasigma.roofs.buildings import Building
@@ -20,12 +20,19 @@ _USUAL_FIELDS = "type", "roof_type", "rooftype", "roof:shape", "class", "label"
 
 
 def with_subfolders(source: Paths) -> list[str | Location]:
-    """A folder of folders stands for those."""
+    """A folder stands for its own clouds, and for those of the folders in it."""
     found = list[str | Location]()
     for item in listed(source):
         inner = sorted(Path(str(item)).glob("[!._]*/")) if Path(str(item)).is_dir() else []
-        found += inner or [item]
+        found += [*filter(_has_clouds, [item, *inner] if inner else [])] or [item]
     return found
+
+
+def _has_clouds(folder: str | Location) -> bool:
+    try:
+        return bool(tile_paths(folder))
+    except InputError:
+        return False
 
 
 def type_names(
@@ -35,7 +42,8 @@ def type_names(
     if isinstance(labels, str | Path):
         labels = _from_table(Path(labels), {own.id for own in buildings}, field)
     if isinstance(labels, Mapping):
-        return [str(labels.get(own.id, "")) for own in buildings]
+        by_id = {str(key): str(name) for key, name in labels.items()}
+        return [by_id.get(own.id, "") for own in buildings]
     if labels is not None:
         if len(labels) != len(buildings):
             raise InputError(f"there are {len(buildings):,} roofs and {len(labels):,} labels")
@@ -65,7 +73,7 @@ def numbered(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
 
 
 def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
-    """The column of ids is the one that names the most roofs, with or without a file's suffix."""
+    """Ids are in the column "id", or else in the one that names the most roofs or their files."""
     table = read_tables(path, "labels", "rows", "give ids and types, as CSV or a layer")[0]
     columns = table.fields
     known = {own.casefold(): own for own in ids}
@@ -74,17 +82,25 @@ def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
         return known.get(cell.casefold()) or known.get(Path(cell).stem.casefold())
 
     named = {name: [*map(roof_of, cells)] for name, cells in columns.items()}
-    id_name = max(named, key=lambda name: len(set(named[name]) - {None}))
-    if not any(roofs := named[id_name]):
-        raise InputError(f"labels {path} names none of the roofs, such as {min(ids, default='')!r}")
     # In a text file the headings are cells, above the first roof.
-    above = next(row for row, roof in enumerate(roofs) if roof) * table.is_text
-    headings = {*_USUAL_FIELDS, (field or "").lower()} - {""}
-    others = {
-        next((cell.lower() for cell in cells[:above] if cell.lower() in headings), name): cells
+    rows = zip(*named.values(), strict=True)
+    if (above := next((k for k, row in enumerate(rows) if any(row)), None)) is None:
+        raise InputError(f"labels {path} names none of the roofs, such as {min(ids, default='')!r}")
+    above, wanted = above * table.is_text, {*_USUAL_FIELDS, field and field.lower()}
+    headings = {
+        name: next((c.lower() for c in cells[:above] if c.lower() in {*wanted, "id"}), name)
         for name, cells in columns.items()
-        if name != id_name and any(cells[above:])
     }
+    fits = {
+        name: (headings[name] == "id", len(set(own) - {None}))
+        for name, own in named.items()
+        if headings[name] not in wanted and any(own)
+    }
+    best = [name for name, own in fits.items() if own == max(fits.values())]
+    if not best or any(named[name] != named[best[0]] for name in best):
+        raise InputError(f"labels {path} does not show which column has the ids; head it 'id'")
+    roofs = named[best[0]]
+    others = {headings[k]: own for k, own in columns.items() if k not in best and any(own[above:])}
     found = dict[str, str]()
     for roof, cell in zip(roofs, others[_type_field([*others], field, str(path))], strict=True):
         if roof and cell and found.setdefault(roof, cell).casefold() != cell.casefold():

@@ -2,71 +2,112 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from terrasigma.errors import OutputError
+from terrasigma.errors import InputError, OutputError
+from terrasigma.geometry.clusters import connected
 from terrasigma.io.las import FLAGS_BYTE, RETURNS_BYTE, Points
 from terrasigma.io.las_writer import rewrite_tile
 from terrasigma.lidar.deliveries.footprints import NOWHERE, extent_of, hull, in_boxes
 from terrasigma.lidar.deliveries.members import Member
+from terrasigma.lidar.instances.kernels.opinions import BUILDING, NOISE, NONE
 from terrasigma.lidar.sources import CHUNK_POINTS
 from terrasigma.roofs.buildings import Town
 from terrasigma.roofs.completion_model import Filling
 
 FIELDS = {"sigma": "Error of an added point, metres"}
-# A return this near in plan and this far below shows that no roof is there.
-_NEAR_METRES, _BELOW_METRES, _N_WITNESSES = 0.7, 1.0, 8
+# A return this far below shows that no roof is there, within a reach that is short for a wall's.
+_BELOW_METRES, _REACH_METRES, _WALL_REACH_METRES, _N_WITNESSES = 1.0, 0.7, 0.15, 8
 _TAKEN_METRES = 0.12
+# Where this share of a patch was seen through, the rest is a courtyard's shadow.
+_OPEN_SHARE, _PATCH_METRES = 0.5, 1.0
 
 Homes = list[NDArray[np.int64]]
 """For each building, the place in `Town.members` of each new point's tile; or -1 to drop it."""
 
 
-def homes_in_tiles(town: Town, fillings: Sequence[Filling]) -> Homes:
+def homes_in_tiles(town: Town, fillings: Sequence[Filling], kinds: NDArray) -> Homes:
     """New points are dropped off the tiles, over lower returns, and on other points."""
     sizes = [len(filling.xyz) for filling in fillings]
     xyz = np.vstack([np.empty((0, 3)), *(filling.xyz for filling in fillings)])
     frames = np.repeat([own.member.frame for own in town.buildings if own.member], sizes)
-    homes, is_refuted = np.full(len(xyz), -1), np.zeros(len(xyz), bool)
+    owners, homes = np.arange(len(sizes)).repeat(sizes), np.full(len(xyz), -1)
+    is_open, is_taken = np.zeros((2, len(xyz)), bool)
     for frame in np.unique(frames):
         rows = np.flatnonzero(frames == frame)
         tree = KDTree(xyz[rows, :2])
         for k, member in enumerate(town.members):
             if member.frame == frame:
-                near, extent = _returns_near(member, tree)
-                is_refuted[rows] |= _refuted(xyz[rows], near)
-                homes[rows[in_boxes(xyz[rows], extent[None])]] = k
-    return np.split(np.where(is_refuted, -1, homes), np.cumsum(sizes))[:-1]
+                returns = _Returns.near(member, tree, kinds, (BUILDING,))
+                own = rows[returns.reached(tree)]
+                seen_through, taken = returns.against(xyz[own])
+                is_open[own] |= seen_through
+                is_taken[own] |= taken
+                homes[own[in_boxes(xyz[own], returns.extent[None])]] = k
+        is_taken[rows] |= _repeats(xyz[rows], owners[rows])
+    patches = connected(xyz, _PATCH_METRES, owners)
+    is_open |= (np.bincount(patches, is_open) > _OPEN_SHARE * np.bincount(patches))[patches]
+    return np.split(np.where(is_open | is_taken, -1, homes), np.cumsum(sizes))[:-1]
 
 
-def homes_in_files(town: Town, fillings: Sequence[Filling]) -> Homes:
-    """For one roof a file. Only its other points count against a new one, for its walls do not."""
+def homes_in_files(town: Town, fillings: Sequence[Filling], kinds: NDArray) -> Homes:
+    """For one roof a file, where a point of no class may be on a wall."""
     homes = [np.full(len(filling.xyz), k) for k, filling in enumerate(fillings)]
     for member, filling, own in zip(town.members, fillings, homes, strict=True):
-        near, _ = _returns_near(member, KDTree(filling.xyz[:, :2]))
-        own[_refuted(filling.xyz, near)] = -1
+        returns = _Returns.near(member, KDTree(filling.xyz[:, :2]), kinds, (BUILDING, NONE))
+        own[np.logical_or(*returns.against(filling.xyz))] = -1
     return homes
 
 
-def _returns_near(member: Member, tree: KDTree) -> tuple[NDArray, NDArray]:
-    """Also the tile's extent. Points that were added before count, so a second run adds few."""
-    near, extents = [np.empty((0, 3))], [NOWHERE]
-    for points in member.tile.chunks(CHUNK_POINTS, brief=True):
-        xyz, is_used = member.units.to_metres(points), ~points.withheld
-        extents.append(extent_of(xyz, is_used))
-        gaps = tree.query(xyz[:, :2], distance_upper_bound=_NEAR_METRES, workers=-1)[0]
-        near.append(xyz[is_used & np.isfinite(gaps)])
-    return np.vstack(near), hull(np.array(extents))
+class _Returns(NamedTuple):
+    """A tile's points near new ones. Those added before count, so a second run adds few."""
+
+    xyz: NDArray[np.float64]
+    reaches: NDArray[np.float64]
+    extent: NDArray[np.float64]
+    """Of the whole tile."""
+
+    @classmethod
+    def near(cls, member: Member, new: KDTree, kinds: NDArray, walls: tuple[int, ...]) -> _Returns:
+        near, reaches, extents = [np.empty((0, 3))], [np.empty(0)], [NOWHERE]
+        for points in member.tile.chunks(CHUNK_POINTS, brief=True):
+            xyz, kind = member.units.to_metres(points), kinds[points.classification]
+            is_used = ~points.withheld & (kind != NOISE)
+            extents.append(extent_of(xyz, is_used))
+            is_used &= np.isfinite(new.query(xyz[:, :2], distance_upper_bound=_REACH_METRES)[0])
+            near.append(xyz[is_used])
+            reaches.append(np.where(np.isin(kind[is_used], walls), _WALL_REACH_METRES, np.inf))
+        return cls(np.vstack(near), np.concatenate(reaches), hull(np.array(extents)))
+
+    def reached(self, new: KDTree) -> list[int]:
+        low, high = self.extent.reshape(2, 2)
+        if (low > high).any():
+            return []
+        return new.query_ball_point((low + high) / 2, max(high - low) / 2 + _REACH_METRES, np.inf)
+
+    def against(self, new: NDArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which new points were seen through, and which have a point in their place."""
+        tree = KDTree(self.xyz[:, :2])
+        gaps, rows = tree.query(new[:, :2], _N_WITNESSES, distance_upper_bound=_REACH_METRES)
+        rises = np.append(self.xyz[:, 2], np.inf)[rows] - new[:, 2:]
+        is_below = (rises < -_BELOW_METRES) & (gaps < np.append(self.reaches, 0)[rows])
+        return is_below.any(1), ((gaps < _TAKEN_METRES) & (abs(rises) < _BELOW_METRES)).any(1)
 
 
-def _refuted(new: NDArray, returns: NDArray) -> NDArray[np.bool_]:
-    tree = KDTree(returns[:, :2])
-    gaps, rows = tree.query(new[:, :2], _N_WITNESSES, distance_upper_bound=_NEAR_METRES)
-    rises = np.append(returns[:, 2], np.inf)[rows] - new[:, 2:]
-    return ((rises < -_BELOW_METRES) | ((gaps < _TAKEN_METRES) & (rises < _BELOW_METRES))).any(1)
+def _repeats(xyz: NDArray, owners: NDArray) -> NDArray[np.bool_]:
+    """Where footprints overlap, the first building's points stand."""
+    rows = KDTree(xyz).query(xyz, _N_WITNESSES, distance_upper_bound=_REACH_METRES / 2)[1]
+    return (np.append(owners, owners.max())[rows] < owners[:, None]).any(axis=1)
+
+
+def check_fields(town: Town) -> None:
+    for tile in (member.tile for member in town.members):
+        if any(field.name == "sigma" and field.element[1] > 1 for field in tile.extra_fields):
+            raise InputError(f"{tile.path} has a field 'sigma' of several values; rename it")
 
 
 def write(

@@ -24,7 +24,7 @@ from terrasigma.roofs.classification import AT_ONCE
 from terrasigma.roofs.kernels import Floats
 from terrasigma.roofs.model_files import model_files
 from terrasigma.roofs.sources import Reader, Roofs
-from terrasigma.roofs.typing_model import KIND, TypeModel
+from terrasigma.roofs.typing_model import KIND, TypeModel, unit
 
 _LIKENESS_SHARE = 0.4
 # Two unknown roofs need not be alike.
@@ -89,7 +89,7 @@ def search(
     loaded = model if isinstance(model, TypeModel) else TypeModel.load(model)
     layer, page = files.names(output, "matches.gpkg", report)
     ids, given = _ids_and_roofs(like)
-    single = replace(reader, one_per_file=True, footprints=None, id_field=None)
+    single = replace(reader, one_per_file=True, footprints=None, id_field=None, classes="auto")
     inputs = [*model_files(model, KIND), *single.paths(given)]
     with (
         single.town(given) as asked,
@@ -159,9 +159,19 @@ def _shapes(
 ) -> _Shapes:
     shapes = []
     for batch in batched(buildings, AT_ONCE, strict=False):
-        opinions = model.consult(tokens_of(batch, workers), parts=parts, workers=workers)
-        judge = model.for_parts() if parts else model
-        shapes.append(_Shapes(judge.judge(opinions).probabilities, opinions.likeness))
+        tokens, judge = tokens_of(batch, workers), model.for_parts() if parts else model
+        # Parts are few and hard, so each is also seen turned round and mirrored.
+        views = [(1, False), (-1, False), (1, True), (-1, True)][: 4 if parts else 1]
+        each = [
+            model.consult(
+                tokens.turned(np.full(len(batch), turn), np.full(len(batch), mirror)),
+                parts=parts,
+                workers=workers,
+            )
+            for turn, mirror in views
+        ]
+        chances = np.mean([judge.judge(own).probabilities for own in each], axis=0)
+        shapes.append(_Shapes(chances, unit(np.sum([own.likeness for own in each], axis=0))))
         tell("Describing roofs", sum(map(len, shapes)), len(buildings))
     return _Shapes.joined(shapes)
 

@@ -18,7 +18,7 @@ from terrasigma.io.shapefiles import layer_files
 from terrasigma.io.units import resolve_units
 from terrasigma.lidar.deliveries.members import merged_notes, open_source, output_name, placed
 from terrasigma.lidar.deliveries.studies import Study, notes_of, problems_of
-from terrasigma.lidar.instances.kernels.opinions import BUILDING, NOISE
+from terrasigma.lidar.instances.kernels.opinions import BUILDING, GROUND, NOISE, TREE
 from terrasigma.lidar.instances.legend import CLASSES, Legend
 from terrasigma.lidar.instances.references import Polygons
 from terrasigma.lidar.instances.search import Search
@@ -54,6 +54,8 @@ class Reader:
             raise InputError(f"--classes cannot be {self.classes!r}; choose {', '.join(CLASSES)}")
         if self.one_per_file and self.footprints:
             raise InputError("--footprints cuts up tiles, and --one-per-file has none; give one")
+        if self.one_per_file and self.classes == "model":
+            raise InputError("--classes model needs tiles; leave it or --one-per-file out")
         if self.id_field and not self.footprints:
             raise InputError("--id-field needs --footprints; give the layer that has the field")
 
@@ -125,7 +127,7 @@ class Reader:
             yield Town(buildings, [*tiles.members.values()], notes, problems_of(tiles))
 
     def _from_files(self, paths: list[Location], scratch: Path) -> Town:
-        """Where a file has points of the building class, they alone count."""
+        """A file's building class; or else what is not ground or plants; or else all but noise."""
         buildings, notes, kinds = list[Building](), {}, self.kinds
         for path in paths:
             source = open_source(path, path.absolute(), output_name(path), self.units, scratch)
@@ -138,7 +140,8 @@ class Reader:
             chunks = [*from_tile(member.tile, member.units)]
             xyz = np.vstack([np.empty((0, 3)), *(own.xyz[own.usable] for own in chunks)])
             kind = np.hstack([[], *(kinds[own.codes[own.usable]] for own in chunks)])
-            xyz = xyz[kind == BUILDING if BUILDING in kind else kind != NOISE]
+            choices = kind == BUILDING, ~np.isin(kind, [GROUND, TREE, NOISE]), kind != NOISE
+            xyz = xyz[next((own for own in choices if own.any()), choices[-1])]
             buildings.append(Building(_stem(path), checked(str(path), xyz), member=member))
             notes[str(path)] = [*member.tile.notes, *member.units.notes]
             self.progress("Reading", len(buildings), len(paths))

@@ -20,6 +20,8 @@ MOST_POINTS = 2048
 # Farthest-point samples cover about this many times their number times their gap squared.
 _PACKING = 1.3
 _NUDGE = 2e-4
+# A point is lone if it has under this share of the usual company within so many spacings.
+_LONE_SHARE, _COMPANY_SPACINGS = 0.3, 2.5
 _HEADINGS = np.exp(-1j * np.linspace(0, np.pi / 2, 30, endpoint=False)).astype(np.complex64)
 
 Turns = NDArray[np.complex64]
@@ -175,6 +177,18 @@ def _xy(vectors: Turns) -> tuple[Floats, Floats]:
     return vectors.real, vectors.imag
 
 
+def _surface_and_walls(cloud: Floats) -> tuple[Floats, Floats]:
+    """Lone points are branches if they are high, and are dropped; or else walls or ground."""
+    (xx, xy), (_, yy) = cloud[:2] @ cloud[:2].T / cloud.shape[1]
+    # Twelve times this root is the area of a rectangle.
+    spacing = np.sqrt(12 * np.sqrt(max(xx * yy - xy * xy, 0)) / cloud.shape[1])
+    counts = kernels.neighbour_counts(cloud, float(_COMPANY_SPACINGS * spacing))
+    is_lone = counts < _LONE_SHARE * counts.mean()
+    is_wall = is_lone & (cloud[2] < 0)
+    is_wall[~is_lone] = kernels.under_others(cloud.compress(~is_lone, axis=1))
+    return cloud.compress(~is_lone & ~is_wall, axis=1), cloud.compress(is_wall, axis=1)
+
+
 def _sampled(xyz: NDArray, solid: bool) -> tuple:
     origin = xyz.mean(axis=0, dtype=np.float64)
     offsets = xyz - origin
@@ -184,8 +198,7 @@ def _sampled(xyz: NDArray, solid: bool) -> tuple:
         kept = squares.argsort()[np.linspace(0, len(xyz) - 1, MOST_POINTS).astype(int)]
         offsets, squares = offsets[kept], squares[kept]
     cloud = np.ascontiguousarray(offsets.T * (1 + _NUDGE * (squares % 1)), np.float32)
-    is_wall = np.zeros(len(offsets), bool) if solid else kernels.under_others(cloud)
-    cloud, walls = cloud.compress(~is_wall, axis=1), cloud.compress(is_wall, axis=1)
+    cloud, walls = (cloud, cloud[:, :0].copy()) if solid else _surface_and_walls(cloud)
     count = cloud.shape[1]
     rows, gaps = kernels.farthest_first(cloud, min(count, N_TOKENS))
     # Gaps follow the area only while many points are left between the samples.

@@ -18,7 +18,7 @@ from terrasigma.roofs.networks import Network
 from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.torch_layers import TorchLayers
 
-_WARPED_SHARE, _PART_SHARE = 0.04, 0.75
+_WARPED_SHARE, _OVERGROWN_SHARE, _PART_SHARE = 0.04, 0.15, 0.85
 _LIKENESS_WEIGHT, _LIKENESS_GAIN = 0.2, 8
 
 
@@ -73,6 +73,8 @@ def train_network(
             return _Batch(inputs, np.zeros((pairs, 1), np.float32), labels)
         for k in np.flatnonzero(random.random(pairs) < _WARPED_SHARE):
             clouds[k], labels[k] = damage.warped(clouds[k], random), examples.n_types
+        for k in np.flatnonzero(random.random(pairs) < _OVERGROWN_SHARE):
+            clouds[k] = damage.overgrown(clouds[k], random)
         parts = [_part(damage.varied(cloud, random), random) for cloud in clouds]
         clouds = [_nearly_whole(damage.varied(cloud, random), random) for cloud in clouds]
         tokens = Tokens.of([*clouds, *parts], solid=examples.solid)

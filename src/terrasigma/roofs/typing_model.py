@@ -23,7 +23,7 @@ from terrasigma.uncertainty import Calibration, ClassUncertainty, decompose_logi
 
 KIND, UNKNOWN = "roof-types", "unknown"
 _BATCH = 16
-_NOVELTY_GAIN = 6
+_NOVELTY_GAIN = 12
 # Where there is a forest, the odds of unknown are its own and a network's, to these powers.
 _FOREST_GAIN, _NETWORK_GAIN = 2.5, 0.5
 

@@ -21,7 +21,7 @@ from terrasigma.lidar.deliveries.tile_set import TileSet
 from terrasigma.lidar.instances.finder import Finder, Haul, assembled
 from terrasigma.lidar.instances.found import Floats, Objects
 from terrasigma.lidar.instances.kernels.cells import Numbers
-from terrasigma.lidar.instances.kernels.opinions import BUILDING, OURS
+from terrasigma.lidar.instances.kernels.opinions import BUILDING, GROUND, N_KINDS, OURS
 from terrasigma.lidar.instances.legend import Legend
 from terrasigma.lidar.labelling import FIELDS
 from terrasigma.lidar.model import Model
@@ -29,6 +29,7 @@ from terrasigma.lidar.schemes import N_CODES, Scheme
 from terrasigma.lidar.sources import Measured, from_records
 from terrasigma.lidar.staging import Parcel, Staged
 
+_NEVER_CLASSIFIED = 0
 _TileFacts = tuple[tuple[float, ...], int]
 """Its bounds, and its points."""
 
@@ -81,7 +82,7 @@ class Search:
     code_counts: Numbers | None = None
     """Of the whole delivery. A parcel that is all of it counts them as it reads."""
     for_roofs: bool = False
-    """Find only buildings, keep their points, and ask the model only if none are delivered."""
+    """Find only buildings, keep their points, and ask the model only of tiles that have none."""
 
     def frames(self, tiles: TileSet) -> list[Frame]:
         search = self
@@ -135,11 +136,26 @@ class Search:
                 grid.focus_on([Chunk([[0, 0]], cells, np.zeros_like(cells))])
             legend, model = Legend.of(self.scheme, self.classes, counts), self.model
             if self.for_roofs and self.classes != "model":
-                delivered = Legend.of(self.scheme, "delivered", counts)
-                if self.classes == "delivered" or counts[delivered.chosen[:, 0] == BUILDING].any():
-                    legend, model = delivered, None
+                legend = Legend.of(self.scheme, "delivered", counts)
+                if self.classes == "auto" and _unlabel_raw_tiles(finder, staged, legend):
+                    legend.chosen[_NEVER_CLASSIFIED] = np.arange(N_KINDS)
+                else:
+                    model = None
             finder.look(model, legend, bench.workers, bench.progress)
             return _Done(tiles, finder.cut(self.method, bench.workers, self.for_roofs))
+
+
+def _unlabel_raw_tiles(finder: Finder, staged: Staged, legend: Legend) -> bool:
+    """In each tile with no building class, all but the ground is left to the model. True if any."""
+    kinds, is_any_raw = legend.chosen[:, 0], False
+    for chunks in staged.chunks.values():
+        if not any(_counted(finder.codes.read(c.runs))[kinds == BUILDING].any() for c in chunks):
+            for chunk in chunks:
+                codes = finder.codes.read(chunk.runs)
+                codes[kinds[codes.astype(np.uint8)] != GROUND] = _NEVER_CLASSIFIED
+                finder.codes.write(chunk.runs, codes)
+                is_any_raw = True
+    return is_any_raw
 
 
 def _counted(codes: NDArray[np.uint16]) -> Numbers:
