@@ -105,13 +105,40 @@ def test_a_bad_file_is_named(folder, name, content, message):
         open_frames(folder).depth(3)
 
 
-def test_world_to_camera_poses_are_refused():
+@pytest.mark.parametrize("width", [16, 12, 4])
+def test_one_nan_is_a_lost_pose(folder, width):
+    rest = ROWS[1:, :12] if width == 12 else ROWS[1:].reshape(-1, width)
+    (folder / "poses.txt").write_text("\n".join(["NaN", *lines(rest)]))
+    found = open_frames(folder)
+    assert found.numbers.tolist() == [1, 2, 3, 4, 5]
+    np.testing.assert_allclose(found.poses, FRAMES.poses[1:])
+
+
+def test_tum_files_on_different_clocks_are_named(folder):
+    (folder / "poses.txt").unlink()
+    (folder / "depth.txt").write_text("1305031102.2 depth/000000.png")
+    (folder / "groundtruth.txt").write_text("1305031102200 0 0 0 0 0 0 1")
+    with pytest.raises(InputError, match=r"groundtruth.txt has no pose at any time in depth.txt"):
+        open_frames(folder)
+
+
+OPENGL = np.diag([1, -1, -1, 1])
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (np.linalg.inv, "only when inverted;"),
+        (lambda poses: poses @ OPENGL, "only with y up and z backward"),
+        (lambda poses: np.linalg.inv(poses @ OPENGL), "inverted, and with y up"),
+    ],
+)
+def test_poses_of_another_convention_are_refused(changed, message):
     close = room.frames(step=10)
     depths = [close.depth(k) for k in range(len(close))]
     assert frames_of(close, Reading()) is close
-    inverted = DepthFrames.from_arrays(depths, np.linalg.inv(close.poses), room.CAMERA)
-    with pytest.raises(InputError, match="camera-to-world"):
-        frames_of(inverted, Reading())
+    with pytest.raises(InputError, match=message):
+        frames_of(DepthFrames.from_arrays(depths, changed(close.poses), room.CAMERA), Reading())
 
 
 def test_only_fuse_needs_no_extra(folder):

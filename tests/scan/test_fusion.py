@@ -137,6 +137,43 @@ def test_a_cloud_in_feet_keeps_its_frame(tmp_path):
     assert np.quantile(np.abs(room.true_distance(xyz)), 0.9) < 0.01
 
 
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_cloud_with_units_and_no_crs(tmp_path, is_told):
+    """GeoTIFF keys of a site's own grid, in feet; or nothing."""
+    cloud, size = laspy.LasData(laspy.LasHeader(point_format=0)), 0.3048 if is_told else 1
+    cloud.header.scales = [0.001] * 3
+    if is_told:
+        keys = struct.pack("<16H", 1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 32767, 3076, 0, 1, 9002)
+        cloud.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", keys))
+    cloud.x, cloud.y, cloud.z = POINTS[::3].T / size
+    cloud.write(tmp_path / "room.las")
+    notes = scan.fuse(tmp_path / "room.las", tmp_path / "room.sdf").notes
+    xyz, _ = surface(open_scan(tmp_path / "room.sdf", Reading()).volume)
+    assert np.quantile(np.abs(room.true_distance(xyz)), 0.9) < 0.01
+    assert any("metres are assumed" in note for note in notes) != is_told
+    assert any("is in metres and has no CRS" in note for note in notes) == is_told
+
+
+def test_an_sdf_file_in_map_coordinates_stays_within_half_a_voxel(tmp_path):
+    far = room.frames(90, room.moved((0, 0, 0.7), (500_000, 5_400_000, 30)))
+    (note,) = scan.fuse(far, tmp_path / "far.sdf").notes
+    assert "half a voxel" in note
+    before, after = (open_scan(own, Reading()).volume for own in (far, tmp_path / "far.sdf"))
+    moved = surface(after)[0].mean(axis=0) - surface(before)[0].mean(axis=0)
+    assert np.abs(before.grid.axes @ moved).max() <= 0.02
+
+
+def test_a_volume_keeps_the_up_that_it_was_given(tmp_path):
+    scan.fuse(STORED / "format-1.tsdf", tmp_path / "room.tsdf", reading=Reading(up="-y"))
+    found = open_scan(tmp_path / "room.tsdf", Reading())
+    np.testing.assert_allclose(found.axes[2], [0, -1, 0], atol=1e-3)
+
+
+def test_options_that_do_not_apply_are_named():
+    notes = open_scan(STORED / "format-1.tsdf", Reading(viewpoints=[room.EYE], units="ft")).notes
+    assert [note.split()[0] for note in notes] == ["--viewpoint", "--units"]
+
+
 def test_an_sdf_file_of_sgnn(tmp_path):
     """Written here from the format's description, at 2 cm and with y up."""
     to_grid = np.array([[50, 0, 0, 70], [0, 0, 50, 5], [0, -50, 0, 60], [0, 0, 0, 1.0]])

@@ -105,6 +105,12 @@ def test_the_command_splits_by_room_and_distils(tmp_path, monkeypatch):
     assert scan.load_model(tmp_path / "m.tsm").calibration != scan.load_model(TINY).calibration
     assert {path.name for path in tmp_path.iterdir()} == {"a", "b", "c", "m.tsm"}
 
+    notes = scan.evaluate(folders[2], model=tmp_path / "m.tsm", reading=scan.Reading(every=2)).notes
+    assert notes == ("the model learnt from a scan named c, which flatters it",)
+    settings = {"start_from": tmp_path / "m.tsm", "simulated": 0, "steps": 1, "device": "cpu"}
+    again = scan.train(folders[1:], tmp_path / "n.tsm", hold_out=folders[:1], **settings)
+    assert again.notes[-1].startswith("a scan named a trained the --from model")
+
 
 def test_a_stopped_run_goes_on_to_the_same_model(tmp_path):
     rooms = [room.frames(90), room.frames(120)]

@@ -185,7 +185,13 @@ def _tum_frames(folder: Path) -> tuple[list[Path], NDArray]:
     if not rows:
         raise InputError(f"{listing} lists no images")
     files = [folder / name.replace("\\", "/") for _, name in rows]
-    return files, poses_at(folder / "groundtruth.txt", np.array([float(t) for t, _ in rows]))
+    poses = poses_at(track := folder / "groundtruth.txt", np.array([float(t) for t, _ in rows]))
+    if np.isnan(poses).all():
+        raise InputError(
+            f"{track} has no pose at any time in {listing.name}; check that both give seconds "
+            "on one clock, and that quaternions have a length of 1"
+        )
+    return files, poses
 
 
 def _read_camera(path: Path) -> dict[str, float]:

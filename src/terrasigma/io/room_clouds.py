@@ -17,6 +17,7 @@ from terrasigma.io.las import open_tile
 from terrasigma.io.units import resolve_units
 
 _NORMALS = ("nx", "ny", "nz"), ("normalx", "normaly", "normalz")
+_ASSUMED = "the file names no units, so metres are assumed; see --units"
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ def open_room_cloud(path: Path, units: str | None = None) -> Iterator[RoomCloud]
         if foreign.is_foreign(path.name):
             notes = foreign.convert(path, stored := Path(scratch, "cloud.las"), str(path), units)
         tile = open_tile(path, stored)
-        crs = declared_crs(tile).crs
+        crs = (declared := declared_crs(tile)).crs
+        is_told = bool(units or declared.horizontal or declared.vertical)
         # A room near the origin is as small as a survey in degrees, and has nothing to say so.
-        resolved = resolve_units(tile, units or (None if crs else "m"))
+        resolved = resolve_units(tile, units if is_told else "m")
         if resolved.zone:
             raise InputError(f"{path} is in degrees or Mercator; project it to metres or feet")
         named = {name.lower().replace("_", "").replace(" ", ""): name for name in tile.field_names}
@@ -57,5 +59,5 @@ def open_room_cloud(path: Path, units: str | None = None) -> Iterator[RoomCloud]
             *resolved.from_file([1, 1]).tolist(),
             1 / float(resolved.heights_to_file(np.ones(()))),
         )
-        notes += (*tile.notes, *resolved.notes * bool(units or crs))
+        notes += (*tile.notes, *(resolved.notes if is_told else [*declared.notes, _ASSUMED]))
         yield RoomCloud(chunks(), metres, as_wkt(crs) if crs else "", notes)

@@ -40,10 +40,16 @@ def read_sdf(path: Path) -> SparseField:
 
 
 def write_sdf(path: Path, field: SparseField) -> None:
-    """Indices may be negative: the grid is moved to begin at the lowest."""
+    """Indices may be negative: the grid is moved to begin at about the lowest."""
     lowest = field.indices.min(axis=0) if len(field.indices) else np.zeros(3, int)
-    indices, to_grid = field.indices - lowest, field.to_grid.copy()
-    to_grid[:3, 3] -= lowest
+    corner = np.linalg.solve(field.to_grid, [*lowest, 1])[:3]
+    # In map coordinates, float32 would move the scan by decimetres. So the shift is fitted to the
+    # rounded turn, and the indices take up the whole voxels by which the shift is rounded.
+    to_grid = field.to_grid.astype(np.float32)
+    shift = -to_grid[:3, :3] @ corner
+    rounded = shift.astype(np.float32)
+    to_grid[:3, 3] = np.where(rounded < shift - 0.5, np.nextafter(rounded, np.inf), rounded)
+    indices = field.indices - lowest + np.rint(to_grid[:3, 3] - shift).astype(np.int64)
     head = np.array((indices.max(axis=0, initial=0) + 1, field.voxel, to_grid, len(indices)), _HEAD)
     with whole_file(path) as partial, partial.open("wb") as file:
         for part in (head, indices.astype("<u4"), field.metres.astype("<f4")):

@@ -19,7 +19,12 @@ _NOT_A_NUMBER = re.compile(r"-?(1\.#\w+|nan\(\w+\))", re.IGNORECASE)
 
 def read_rows(path: Path, width: int, meaning: str, n_numbers: int) -> list[list[str]]:
     """Lines of `width` words, the first `n_numbers` of them numbers. `#` begins a comment."""
-    rows = _words(path)
+    return _checked(path, _words(path), width, meaning, n_numbers)
+
+
+def _checked(
+    path: Path, rows: list[tuple[int, list[str]]], width: int, meaning: str, n_numbers: int
+) -> list[list[str]]:
     for line, words in rows:
         if len(words) != width or not all(map(_is_number, words[:n_numbers])):
             found = " ".join(words)
@@ -28,10 +33,14 @@ def read_rows(path: Path, width: int, meaning: str, n_numbers: int) -> list[list
 
 
 def read_matrices(path: Path) -> NDArray[np.float64]:
-    """Row by row: 16 numbers a line, or the top 12, or four lines of 4."""
-    first = next((len(words) for _, words in _words(path)), 16)
+    """Row by row: 16 numbers a line, or the top 12, or four lines of 4. One nan is a lost pose."""
+    lines = _words(path)
+    lost = {line for line, words in lines if [word.lower() for word in words] == ["nan"]}
+    first = next((len(words) for line, words in lines if line not in lost), 16)
     width = first if first in (4, 12) else 16
-    rows = read_rows(path, width, f"{width} numbers of a camera-to-world matrix", width)
+    blanks = [["nan"] * width] * (4 if width == 4 else 1)
+    lines = [(line, own) for line, words in lines for own in (blanks if line in lost else [words])]
+    rows = _checked(path, lines, width, f"{width} numbers of a camera-to-world matrix", width)
     numbers = np.array(rows, np.float64).reshape(-1, width)
     if width == 12:
         numbers = np.column_stack([numbers, np.tile([0, 0, 0, 1], (len(rows), 1))])

@@ -62,6 +62,8 @@ def evaluate(
         )
         for own in (proposal.fields, NOTHING_ADDED)
     )
-    is_known = name_of(source) in loaded.training.get("scans", ())
+    is_known = name_of(source) in [
+        name for use in ("scans", "held_out") for name in loaded.training.get(use, ())
+    ]
     notes = (f"the model learnt from a scan named {name_of(source)}, which flatters it",) * is_known
     return ScanEvaluation(len(frames), len(given), scores, l1, l1_given, (*scan.notes, *notes))

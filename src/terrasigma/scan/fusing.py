@@ -8,7 +8,7 @@ from terrasigma.extras import require_extra
 from terrasigma.io.outputs import check_output
 from terrasigma.progress import Progress, silent
 from terrasigma.scan.sources import Reading, Source, files_of, open_scan
-from terrasigma.scan.volume_files import save_volume
+from terrasigma.scan.volume_files import lost_in_sdf, save_volume
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def fuse(
         surface = extract_surface(volume)
         save_mesh(output, Room.of(surface, surface.noise * volume.grid.voxel, volume))
     else:
-        save_volume(output, volume)
+        save_volume(output, volume, scan.axes)
     return Fusion(
         output,
         len(frames) if frames else 0,
@@ -58,5 +58,5 @@ def fuse(
         tuple(scan.axes[2].tolist()),
         len(volume.codes.places),
         volume.free_volume,
-        scan.notes,
+        scan.notes + lost_in_sdf(volume) * (suffix == ".sdf"),
     )

@@ -13,7 +13,7 @@ from terrasigma.io.depth_frames import Pinhole as Pinhole
 from terrasigma.progress import Progress, silent
 from terrasigma.scan.blocks import Grid
 from terrasigma.scan.fusion import fuse_frames
-from terrasigma.scan.upright import Up, are_inverted, axes_of_frames, axes_of_surface, parse_up
+from terrasigma.scan.upright import Up, axes_of_frames, axes_of_surface, check_convention, parse_up
 from terrasigma.scan.volume import (
     USUAL_MAX_DEPTH,
     USUAL_VOXEL,
@@ -91,10 +91,7 @@ def frames_of(source: Source, reading: Reading) -> DepthFrames:
         source = open_frames(Path(source), reading.intrinsics, reading.depth_scale)
     if not isinstance(source, DepthFrames):
         raise InputError(f"{name_of(source)} is no folder of depth frames, which this needs")
-    if are_inverted(source):
-        raise InputError(
-            "the poses fit the frames only when inverted; give them as camera-to-world"
-        )
+    check_convention(source)
     return source
 
 
@@ -104,19 +101,21 @@ def every_nth(frames: DepthFrames, n: int) -> DepthFrames:
 
 
 def open_scan(source: Source, reading: Reading, progress: Progress = silent) -> Scan:
+    is_cloud = is_cloud_file = False
     if isinstance(source, np.ndarray):
-        scan = _from_array(source, reading)
+        scan, is_cloud = _from_array(source, reading), True
     elif isinstance(source, DepthFrames) or Path(source).is_dir():
         scan = from_frames(every_nth(frames_of(source, reading), reading.every), reading, progress)
     elif Path(source).suffix.lower() in (".tsdf", ".sdf"):
         scan = _from_volume(Path(source), reading)
     else:
-        scan = _from_cloud(Path(source), reading)
+        scan, is_cloud, is_cloud_file = _from_cloud(Path(source), reading), True, True
     if not len(scan.volume.surface_blocks):
         remedy = "the depth scale, and --max-depth" if scan.frames else "that it is in metres"
         raise InputError(f"{name_of(source)} shows no surface; check {remedy}")
     unused = {
-        "--viewpoint applies only to clouds": len(reading.viewpoints) and scan.frames,
+        "--viewpoint applies only to clouds": len(reading.viewpoints) and not is_cloud,
+        "--units applies only to cloud files": reading.units and not is_cloud_file,
         "--every applies only to depth frames": reading.every > 1 and not scan.frames,
     }
     return replace(scan, notes=(*scan.notes, *filter(unused.get, unused)))
@@ -130,11 +129,12 @@ def from_frames(frames: DepthFrames, reading: Reading, progress: Progress = sile
 
 def _from_volume(path: Path, reading: Reading) -> Scan:
     is_sdf = path.suffix.lower() == ".sdf"
-    volume, up = load_sdf(path) if is_sdf else load_tsdf(path), parse_up(reading.up)
-    axes = volume.grid.axes
+    volume, axes = (own := load_sdf(path), own.grid.axes) if is_sdf else load_tsdf(path)
+    up = parse_up(reading.up)
     if is_sdf or up is not None:
         points, normals = volume.crossings()
-        axes = axes_of_surface(volume.grid.to_world(points), normals @ axes, up, axes[2])
+        xyz, normals = volume.grid.to_world(points), normals @ volume.grid.axes
+        axes = axes_of_surface(xyz, normals, up, axes[2])
     if reading.voxel and reading.voxel != volume.grid.voxel and len(volume.surface_blocks):
         from terrasigma.scan.cloud_fusion import regridded
 

@@ -114,6 +114,8 @@ def train(
     names = _names([*sources, *hold_out])
     about = {"version": __version__, "seed": seed, "steps": steps, "simulated": simulated}
     about["scans"] = [*(start.training.get("scans", ()) if start else ()), *names[: len(scans)]]
+    calibrators = start.training.get("held_out", ()) if start and not held else names[len(scans) :]
+    about["held_out"] = [*calibrators]
     model = ScanModel(taught, course.voxel, start.calibration if start else Calibration(), about)
     model, note = (
         (model, _KEPT) if start and not held else calibrated(model, course, held, progress)
@@ -121,6 +123,11 @@ def train(
     model.save(output)
     shutil.rmtree(kept, ignore_errors=True)
     notes = [note for frames in (*scans, *held) for note in frames.notes]
+    notes += [
+        f"a scan named {name} trained the --from model, so sigma calibrated on it may be too low"
+        for name in names[len(scans) :]
+        if start and name in start.training.get("scans", ())
+    ]
     return ScanTraining(
         output,
         dict(zip(names, course.fold_of(np.arange(len(scans))).tolist(), strict=False)),

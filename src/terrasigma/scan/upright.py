@@ -14,6 +14,12 @@ _FRAMES, _PAIRS, _SAMPLES, _CANDIDATES = 10, 3, 4000, 200
 # From training/build_scan_up.py; and, like them, a log of odds.
 _CUE_WEIGHTS, _USUAL_ODDS = np.array([1.4, 2.9, -3.1, -0.1, -1.4, -6.9, -3.2, -3.8]), 1.0
 _PARALLEL = np.cos(np.radians(12))
+_OPENGL = np.diag([1.0, -1, -1, 1])
+_MISREADINGS = (
+    "when inverted",
+    "with y up and z backward, as in OpenGL and ARKit",
+    "when inverted, and with y up and z backward",
+)
 
 
 def parse_up(up: Up) -> NDArray[np.float64] | None:
@@ -67,9 +73,9 @@ def cues_of_up(xyz: NDArray, normals: NDArray, way: NDArray) -> list[float]:
     return [*np.sqrt([*tops, *undersides]), np.log1p(high - low), max(high - low - 3, 0) ** 0.5]
 
 
-def are_inverted(frames: DepthFrames) -> bool:
-    """Whether the poses are world-to-camera, which would fuse to nonsense without any error."""
-    camera, agreeing, total = frames.camera, np.zeros(2), 0
+def check_convention(frames: DepthFrames) -> None:
+    """Refuse poses that fit the frames only if read another way: they would fuse to nonsense."""
+    camera, agreeing, total = frames.camera, np.zeros(4), 0
     step, gap = max(camera.width // 24, 1), max(min(len(frames) // 10, 10), 1)
     for k in np.unique(
         np.linspace(0, len(frames) - 1 - gap, _PAIRS * (len(frames) > 1)).astype(int)
@@ -77,12 +83,17 @@ def are_inverted(frames: DepthFrames) -> bool:
         first, second = frames.depth(k)[::step, ::step], frames.depth(k + gap)
         xyz = (first[..., None] * camera.rays[::step, ::step])[first > 0]
         here, there, total = frames.poses[k], frames.poses[k + gap], total + len(xyz)
-        for way, move in enumerate([np.linalg.solve(there, here), there @ np.linalg.inv(here)]):
+        moves = [np.linalg.solve(there, here), there @ np.linalg.inv(here)]
+        for way, move in enumerate([*moves, *_OPENGL @ moves @ _OPENGL]):
             x, y, z = (xyz @ move[:3, :3].T + move[:3, 3]).T
             u = np.rint(camera.fx * x / z.clip(1e-3) + camera.cx).clip(0, camera.width - 1)
             v = np.rint(camera.fy * y / z.clip(1e-3) + camera.cy).clip(0, camera.height - 1)
             agreeing[way] += (np.abs(second[v.astype(int), u.astype(int)] - z) < 0.02 * z).sum()
-    return bool(agreeing[1] > max(2 * agreeing[0], 0.25 * total))
+    if agreeing[best := int(agreeing.argmax())] > max(2 * agreeing[0], 0.25 * total):
+        raise InputError(
+            f"the poses fit the frames only {_MISREADINGS[best - 1]}; give them as "
+            "camera-to-world, for a camera with y down and z forward"
+        )
 
 
 def room_axes(normals: NDArray, hint: NDArray, up: NDArray | None) -> NDArray[np.float64]:

@@ -25,16 +25,34 @@ from terrasigma.scan.volume import (
 
 _UNKNOWN_NOISE = 0.25
 """In voxels: an `.sdf` file does not say how well its frames agreed."""
+_FAR_FROM_ORIGIN = 16_000
+"""In metres: beyond this, a float32 rounds by a millimetre."""
 
 
-def save_volume(path: Path, volume: Volume) -> None:
+def lost_in_sdf(volume: Volume) -> tuple[str, ...]:
+    """Notes on what of the scan's own frame an `.sdf` file cannot hold."""
+    grid, reference = volume.grid, volume.reference
+    losses = {
+        "an .sdf file is in metres and has no CRS; a .tsdf keeps the scan's own": (
+            reference != Reference()
+        ),
+        "this far from the origin, an .sdf file may lie half a voxel off along each axis": (
+            np.linalg.norm(grid.origin) > _FAR_FROM_ORIGIN
+        ),
+    }
+    return tuple(filter(losses.__getitem__, losses))
+
+
+def save_volume(path: Path, volume: Volume, room_axes: NDArray) -> None:
     grid, codes = volume.grid, volume.codes
     if path.suffix.lower() == ".sdf":
         row, *within = np.nonzero((codes.values != UNSEEN) & (codes.values != FREE))
         voxels = SIDE * codes.places[row] + np.transpose(within)
         return save_sdf(path, grid, voxels, distances(codes.values[row, *within]))
     blocks = {"places": codes.places, "codes": codes.values, "noise": volume.noise.values}
-    told = vars(grid) | vars(volume.reference) | {"widening": volume.widening}
+    told = (
+        vars(grid) | vars(volume.reference) | {"widening": volume.widening, "room_axes": room_axes}
+    )
     return write_volume(path, told | blocks)
 
 
@@ -43,7 +61,8 @@ def save_sdf(path: Path, grid: Grid, voxels: NDArray, values: NDArray) -> None:
     write_sdf(path, SparseField(grid.voxel, grid.from_world, voxels, values * grid.voxel))
 
 
-def load_tsdf(path: Path) -> Volume:
+def load_tsdf(path: Path) -> tuple[Volume, NDArray[np.float64]]:
+    """With the room's axes, which need not be the grid's."""
     told = read_volume(path)
     try:
         grid = Grid(told["axes"].reshape(3, 3), told["origin"].reshape(3), float(told["voxel"]))
@@ -51,13 +70,14 @@ def load_tsdf(path: Path) -> Volume:
         codes = told["codes"].astype(np.int8, casting="no").reshape(shape)
         noise = told["noise"].astype(np.uint8, casting="no").reshape(codes.shape)
         reference = Reference(tuple(map(float, told["metres"].reshape(3))), str(told["wkt"]))
+        room_axes = told.get("room_axes", grid.axes).reshape(3, 3)
         _check(grid, places)
+        _check(replace(grid, axes=room_axes), places)
         widening = float(told["widening"])
         if len(distinct(places)) != len(places) or not min(widening, *reference.metres) > 0:
             raise ValueError(path)
-        return replace(
-            Volume.of(grid, places, codes, noise), reference=reference, widening=widening
-        )
+        volume = Volume.of(grid, places, codes, noise)
+        return replace(volume, reference=reference, widening=widening), room_axes
     except (InputError, IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its parts do not fit together") from error
 
