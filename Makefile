@@ -35,6 +35,12 @@ benchmark: $(VENV)/dev
 	$(BIN)/python benchmarks/positions.py $(DATA)
 	$(BIN)/python benchmarks/spectral.py $(DATA)/../spectral
 	$(BIN)/python benchmarks/spectral_speed.py $(DATA)/../spectral
+	$(BIN)/python benchmarks/roof_scores.py $(DATA)/../roofs
+	$(BIN)/python benchmarks/roof_speed.py $(DATA)
+	$(BIN)/python benchmarks/road.py $(DATA)/../road
+	$(BIN)/python benchmarks/road_classes.py
+	$(BIN)/python benchmarks/road_speed.py $(DATA)/../road
+	$(BIN)/python benchmarks/scan.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

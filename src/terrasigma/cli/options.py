@@ -29,6 +29,9 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler. Needs the `cluster` extra."),
 ]
+Device = Annotated[
+    str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
+]
 Separate = Annotated[
     bool, typer.Option("--separate", help="Give no tile another's points as its context.")
 ]

@@ -105,9 +105,7 @@ def measure(
     crs: Annotated[
         str | None, typer.Option(help="Of the pose and the GeoPackage. Default: EPSG:4326.")
     ] = None,
-    device: Annotated[
-        str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
-    ] = "auto",
+    device: options.Device = "auto",
     exact: Annotated[
         bool, typer.Option("--exact", help="Run ZoeDepth in 32 bits, which is slower.")
     ] = False,

@@ -126,7 +126,7 @@ def train(
     steps: Annotated[int | None, typer.Option(min=1, help="For each network.")] = None,
     distil: Distil = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: options.Device = "auto",
     one_per_file: _OnePerFile = False,
     footprints: _Footprints = None,
     id_field: _IdField = None,

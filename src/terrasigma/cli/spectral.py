@@ -24,9 +24,6 @@ _Field = Annotated[str | None, typer.Option(help="The shapes' field that holds t
 _NoData = Annotated[
     float | None, typer.Option(help="The value that means no data. Default: the file's.")
 ]
-_Device = Annotated[
-    str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
-]
 _LABELS_HELP = "A raster of class codes, with 0 for none; or polygons or points."
 
 
@@ -59,7 +56,7 @@ def train(
     ] = None,
     nodata: _NoData = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
-    device: _Device = "auto",
+    device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -105,7 +102,7 @@ def predict(
         bool, typer.Option("--report", help="Also write a page, as OUT.html.")
     ] = False,
     nodata: _NoData = None,
-    device: _Device = "auto",
+    device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:

@@ -189,7 +189,7 @@ def _pinhole(
 def _numbers(value: Any, name: str) -> list[float]:
     value = value.get("data") if isinstance(value, Mapping) else value
     rows = value if isinstance(value, list) else [value]
-    found = []
+    found = list[float]()
     for cell in (cell for row in rows for cell in (row if isinstance(row, list) else [row])):
         if len(found) > _MOST_NUMBERS:
             raise ValueError(f"{name} holds too many numbers")

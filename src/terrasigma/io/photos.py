@@ -45,10 +45,10 @@ def find_photos(sources: Iterable[Path], outputs: Path) -> dict[str, Path]:
     for source in sources:
         paths = [source]
         if source.is_dir():
-            folders = (
+            inner = (
                 own for own in _shown(source) if own.is_dir() and own.resolve() != outputs.resolve()
             )
-            paths = _photos_in(source) or [path for own in folders for path in _photos_in(own)]
+            paths = _photos_in(source) or [path for own in inner for path in _photos_in(own)]
         elif not source.exists():
             raise InputError(f"{source} does not exist")
         if not paths:
@@ -142,7 +142,7 @@ def read_depth(path: Path, steps: float | None = None) -> NDArray[np.float32]:
             steps or (1 if values.dtype.kind == "f" else PNG_STEPS)
         )
     metres[~(np.isfinite(metres) & (metres > 0))] = np.nan
-    return metres
+    return metres.astype(np.float32, copy=False)
 
 
 def read_labels(path: Path) -> NDArray[np.uint8]:

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+from _csv import Reader
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,9 +84,7 @@ def _columns(row: list[str]) -> dict[str, int]:
     return found if found.keys() >= set(_NEEDED) else {}
 
 
-def _poses(
-    rows: csv.Reader, columns: dict[str, int], width: int, delimiter: str
-) -> dict[str, Pose]:
+def _poses(rows: Reader, columns: dict[str, int], width: int, delimiter: str) -> dict[str, Pose]:
     poses: dict[str, Pose] = {}
     for row in rows:
         cells = {

@@ -3,12 +3,9 @@
 import base64
 import io
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
 
@@ -19,6 +16,7 @@ from PIL import Image, ImageColor
 from terrasigma.report import colours, page
 from terrasigma.report.axes import ticks
 from terrasigma.report.images import png
+from terrasigma.report.inline_script import InlineScript
 
 CLASS_COLOURS = {
     **{"other": "#a3a7ad", "pavement": "#7d6bb3", "curb": "#f2a900", "trunk": "#8a5a3c"},
@@ -94,7 +92,7 @@ def render_photo(
         counts=Counter(own.kind for own in result.objects),
         images=images,
         cloud=cloud,
-        viewer=_viewer(),
+        viewer=InlineScript.of("surface.js", "viewer.js").text,
         ramps={"depth": _DEPTH, "width": _WIDTH},
         usual_width=float(np.median(seen.half_width[has_depth])) if has_depth.any() else np.nan,
         palette=CLASS_COLOURS,
@@ -119,11 +117,3 @@ def render_index(result: Any, names: Sequence[str], version: str) -> str:
 
 def _text(data: bytes) -> str:
     return base64.b64encode(data).decode()
-
-
-@cache
-def _viewer() -> str:
-    """The 3D viewer's modules as one script, since a page in a file cannot import."""
-    scripts = files("terrasigma.report") / "scripts"
-    text = "\n".join((scripts / name).read_text("utf-8") for name in ("surface.js", "viewer.js"))
-    return re.sub(r"(?m)^import .*|^export ", "", text)

@@ -3,8 +3,6 @@
 A picture costs a browser the same for any number of tiles, and needs no script to be seen.
 """
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +17,7 @@ from terrasigma.report.delivery_facts import TITLES, Problem
 from terrasigma.report.finding import Finding
 from terrasigma.report.findings_map import DOT_COLOURS, paint_findings
 from terrasigma.report.images import png
+from terrasigma.report.inline_script import InlineScript
 from terrasigma.report.scatter import Window, padded
 from terrasigma.report.tile_risk import LEFT_OUT, NOT_ASSESSED, RISKS, MapTile, Risk, map_tiles
 
@@ -56,7 +55,7 @@ class TileMap:
     @property
     def script_hash(self) -> str:
         """By which the page allows this script and no other."""
-        return "sha256-" + base64.b64encode(hashlib.sha256(self.script.encode()).digest()).decode()
+        return InlineScript(self.script).hash
 
 
 def draw_map(

@@ -32,8 +32,8 @@ def by_outlines(frames: Sequence[Frame]) -> list[Building]:
         starts = owners[order].searchsorted(np.arange(1, len(objects)))
         outlines = shapely.from_wkb(objects.outlines.well_known_binary())
         tiles = frame.tiles_at(objects.found.xyz[:, :2], slack=WIDEST_METRES)
-        each = np.split(rows[order], starts), outlines, tiles, _are_cut_off(frame, outlines)
-        for own, outline, tile, is_cut_off in zip(*each, strict=True):
+        parts = np.split(rows[order], starts), outlines, tiles, _are_cut_off(frame, outlines)
+        for own, outline, tile, is_cut_off in zip(*parts, strict=True):
             name = str(len(buildings) + 1)
             buildings.append(Building(name, xyz[own], outline, frame.members[tile], {}, is_cut_off))
     return buildings

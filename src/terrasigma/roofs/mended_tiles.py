@@ -25,13 +25,14 @@ _BELOW_METRES, _REACH_METRES, _WALL_REACH_METRES, _N_WITNESSES = 1.0, 0.7, 0.15,
 _TAKEN_METRES = 0.12
 # Where this share of a patch was seen through, the rest is a courtyard's shadow.
 _OPEN_SHARE, _PATCH_METRES = 0.5, 1.0
+_LEAST_IN_PATCH = 6
 
 Homes = list[NDArray[np.int64]]
 """For each building, the place in `Town.members` of each new point's tile; or -1 to drop it."""
 
 
 def homes_in_tiles(town: Town, fillings: Sequence[Filling], kinds: NDArray) -> Homes:
-    """New points are dropped off the tiles, over lower returns, and on other points."""
+    """New points are dropped off the tiles, over lower returns, on other points, and as specks."""
     sizes = [len(filling.xyz) for filling in fillings]
     xyz = np.vstack([np.empty((0, 3)), *(filling.xyz for filling in fillings)])
     frames = np.repeat([own.member.frame for own in town.buildings if own.member], sizes)
@@ -49,9 +50,11 @@ def homes_in_tiles(town: Town, fillings: Sequence[Filling], kinds: NDArray) -> H
                 is_taken[own] |= taken
                 homes[own[in_boxes(xyz[own], returns.extent[None])]] = k
         is_taken[rows] |= _repeats(xyz[rows], owners[rows])
-    patches = connected(xyz, _PATCH_METRES, owners)
+    patches = connected(xyz * [1, 1, 0], _PATCH_METRES, owners)
     is_open |= (np.bincount(patches, is_open) > _OPEN_SHARE * np.bincount(patches))[patches]
-    return np.split(np.where(is_open | is_taken, -1, homes), np.cumsum(sizes))[:-1]
+    is_kept = ~is_open & ~is_taken
+    is_kept &= np.bincount(patches, is_kept)[patches] >= _LEAST_IN_PATCH
+    return np.split(np.where(is_kept, homes, -1), np.cumsum(sizes))[:-1]
 
 
 def homes_in_files(town: Town, fillings: Sequence[Filling], kinds: NDArray) -> Homes:
