@@ -50,10 +50,8 @@ def save_volume(path: Path, volume: Volume, room_axes: NDArray) -> None:
         voxels = SIDE * codes.places[row] + np.transpose(within)
         return save_sdf(path, grid, voxels, distances(codes.values[row, *within]))
     blocks = {"places": codes.places, "codes": codes.values, "noise": volume.noise.values}
-    told = (
-        vars(grid) | vars(volume.reference) | {"widening": volume.widening, "room_axes": room_axes}
-    )
-    return write_volume(path, told | blocks)
+    told = vars(grid) | vars(volume.reference) | {"widening": volume.widening}
+    return write_volume(path, told | blocks | {"room_axes": room_axes})
 
 
 def save_sdf(path: Path, grid: Grid, voxels: NDArray, values: NDArray) -> None:
