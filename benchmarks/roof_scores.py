@@ -14,10 +14,10 @@ from terrasigma import roofs
 from terrasigma.roofs import damage
 from terrasigma.roofs.buildings import Building
 from terrasigma.roofs.calibrating import calibrated
-from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.completion_model import SIGMAS_IN_BOUND, CompletionModel
 from terrasigma.roofs.completion_network import LEVEL
 from terrasigma.roofs.distances import gaps
+from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.typing_model import TypeModel
 from terrasigma.simulate.roof_types import RARE_SHAPES, TYPES, simulate_roofs
 from terrasigma.uncertainty import expected_calibration_error
@@ -52,7 +52,10 @@ def types(train, held_out, test):
     model, random, clouds = TypeModel.load(), np.random.default_rng(0), placed(test.clouds)
     sparse, known = [damage.thinned(own, 0.25, random) for own in clouds], test.names != ""
     print("| Model | Right | Of nearest type | Quarter density | ECE | Unknown AUROC | Rejects |")
-    models = {"Built-in": model, **{kind: alone(model, kind, held_out) for kind in ("points", "views")}}
+    models = {
+        "Built-in": model,
+        **{kind: alone(model, kind, held_out) for kind in ("points", "views")},
+    }
     for name, own in models.items():
         found, thin = (roofs.classify(given, model=own).roofs for given in (clouds, sparse))
         right = (column(found, "type") == test.names)[known]

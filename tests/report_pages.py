@@ -51,7 +51,8 @@ def in_chromium(html, folder, **options):
         tab.goto(path.as_uri())
         yield tab
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert not problems
+    # Software WebGL remarks on its own speed.
+    assert not [own for own in problems if not re.search("GPU stall|software WebGL", str(own))]
 
 
 def check_in_chromium(html, folder, n_images):

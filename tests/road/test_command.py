@@ -14,7 +14,7 @@ import rasterio
 import shapely
 from commands import terrasigma
 from PIL import ExifTags, Image
-from report_pages import MARKUP, table, text
+from report_pages import MARKUP, in_chromium, table, text
 
 from terrasigma import InputError, road
 from terrasigma.errors import OutputError
@@ -209,14 +209,7 @@ def test_the_page(frame):
     assert [row[2].split()[0] for row in table(html, "objects")] == [
         f"{o.distance.value:.1f}" for o in objects
     ]
-    # Not through `in_chromium`, which would object to software WebGL's notes on speed.
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        tab, problems = driver.chromium.launch(executable_path=chromium).new_page(offline=True), []
-        tab.on("pageerror", lambda error: problems.append(error))
-        tab.on("console", lambda said: said.type == "error" and problems.append(said.text))
-        tab.goto(result.report.absolute().as_uri())
+    with in_chromium(html, tmp_path) as tab:
         assert tab.evaluate("[...document.images].filter(own => own.naturalWidth).length") == 4
         assert not tab.locator("#injected").count()
         tab.set_viewport_size({"width": 360, "height": 600})
@@ -224,7 +217,6 @@ def test_the_page(frame):
         by_photo = tab.locator("#pane").screenshot()
         tab.get_by_label("By class").check()
         assert tab.locator("#pane").screenshot() != by_photo
-    assert not problems
 
 
 def test_the_sky_of_a_real_photo_is_masked_and_makes_no_points(real_data, tmp_path):

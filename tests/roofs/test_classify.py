@@ -23,7 +23,7 @@ def tile(tmp_path_factory):
 
 
 def layer(path):
-    about, _, shapes, columns = raw.read(path)
+    about, _, shapes, columns = raw.read(path, "roofs")
     return dict(zip(about["fields"], columns, strict=True)), shapely.from_wkb(shapes), about["crs"]
 
 

@@ -85,7 +85,7 @@ def test_search_by_file_and_by_id(tmp_path):
     ]
     run = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
     assert run.stdout.splitlines()[2].split()[:4] == ["q", "1", "4", "hip"]
-    queries, _, ids, *_ = raw.read(tmp_path / "out" / "matches.gpkg")[3]
+    queries, _, ids, *_ = raw.read(tmp_path / "out" / "matches.gpkg", "matches")[3]
     assert sorted(ids[queries == "3"]) == [*"12456"]
     check_in_chromium((tmp_path / "out" / "report.html").read_text("utf-8"), tmp_path, 2 + 6 + 5)
     with pytest.raises(InputError, match="neither a file nor the id"):

@@ -1,8 +1,6 @@
 """`scan complete` and `scan evaluate`, with the built-in model."""
 
 import json
-import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import laspy
 import numpy as np
 import pytest
 import torch
-from report_pages import MARKUP, table, text
+from report_pages import MARKUP, in_chromium, table, text
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
@@ -120,26 +118,12 @@ def test_the_next_views_show_what_is_missing(done):
     assert np.median(invented.query(targets)[0]) < np.median(measured.query(targets)[0])
 
 
-@contextmanager
-def opened(page):
-    """`in_chromium` would object to what software WebGL says about its own speed."""
-    chromium, errors = shutil.which("chromium") or pytest.skip("Chromium is not installed"), []
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        tab = browser.new_page(offline=True, viewport={"width": 420, "height": 700})
-        tab.on("console", lambda message: errors.extend([message.text] * (message.type == "error")))
-        tab.on("pageerror", lambda error: errors.append(error))
-        tab.goto(page.as_uri())
-        yield tab
-    assert not errors
-
-
-def test_the_page_in_a_browser(done):
+def test_the_page_in_a_browser(done, tmp_path):
     result, _, folder = done
     html = (folder / "report.html").read_text(encoding="utf-8")
     assert f"adds {result['invented_area']:.1f} m²" in text(html)
     assert len(table(html, "next")) == len(result["next_views"])
-    with opened(folder / "report.html") as tab:
+    with in_chromium(html, tmp_path, viewport={"width": 420, "height": 700}) as tab:
 
         def shown():
             tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")

@@ -47,9 +47,6 @@ _MaxSigma = Annotated[
     float | None,
     typer.Option(help="Invent no surface that is less sure, in metres. Default: the model's own."),
 ]
-_Device = Annotated[
-    str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
-]
 _MAX_DEPTH = 5.0
 
 
@@ -93,7 +90,7 @@ def complete(
     depth_scale: _DepthScale = None,
     viewpoint: _Viewpoints = None,
     units: options.Units = None,
-    device: _Device = "auto",
+    device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -148,7 +145,7 @@ def train(
     intrinsics: _Intrinsics = None,
     depth_scale: _DepthScale = None,
     seed: Annotated[int, typer.Option(min=0, help="On a CPU, it gives the same model.")] = 0,
-    device: _Device = "auto",
+    device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -184,7 +181,7 @@ def evaluate(
     max_depth: _MaxDepth = _MAX_DEPTH,
     intrinsics: _Intrinsics = None,
     depth_scale: _DepthScale = None,
-    device: _Device = "auto",
+    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Complete a few frames of a scan, and score the surface and its sigma against all of them."""
