@@ -201,7 +201,7 @@ def test_depth_maps_need_no_pytorch_and_a_model_names_the_extra(frame):
     )
 
 
-def test_the_page(frame):
+def test_the_page(frame, tmp_path):
     camera = road.Camera(700, 700, 399.5, 299.5, 800, 600, source=MARKUP)
     result = road.measure("photo.png", "out", camera=camera, depth="depth.npy")
     html, objects = result.report.read_text("utf-8"), result.photos[0].objects

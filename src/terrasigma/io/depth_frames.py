@@ -159,7 +159,7 @@ def _tracked(
         raise InputError(
             f"no frame of {scan} has a usable pose; give camera-to-world matrices, row by row"
         )
-    lost = [names[k] for k in np.flatnonzero(~is_kept)]
+    lost = [names[k] for k in np.flatnonzero(~is_kept).tolist()]
     note = f"{len(lost):,} of {len(names):,} frames have no usable pose and are skipped: "
     notes = (note + ", ".join(lost[:5]) + ", …" * (len(lost) > 5),) if lost else ()
     return DepthFrames(camera, poses[is_kept], np.flatnonzero(is_kept), load, len(lost), notes)
