@@ -21,6 +21,7 @@ from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.typing_model import TypeModel
 from terrasigma.simulate.roof_types import RARE_SHAPES, TYPES, simulate_roofs
 from terrasigma.uncertainty import expected_calibration_error
+from terrasigma.uncertainty.regression import interval_score
 
 SITES = {
     "roofn3d_sample": {"saddleback": "gable", "two_sided_hip": "hip", "pyramid": "hip"},
@@ -109,9 +110,9 @@ def retrieval(train, test):
     print(f"Half a roof: mAP {mean:.3f}; its own whole is in the top ten for {own:.0%}")
 
 
-def interval_score(misses, bounds):
+def mean_score(misses, bounds):
     """Of intervals from minus to plus the bound."""
-    return np.mean(2 * bounds + 2 / (1 - LEVEL) * (misses - bounds).clip(0))
+    return interval_score(misses, -bounds, bounds, LEVEL).mean()
 
 
 def completion(test):
@@ -138,9 +139,9 @@ def completion(test):
         print("  beyond a line", scores[::2, 0].mean(0).round(2), end="; ")
         print("around a point", scores[1::2, 0].mean(0).round(2), end="; ")
         print(f"the better baseline for each roof {scores[:, 0, 1:].min(1).mean():.2f}")
-        constant = interval_score(misses, np.quantile(misses, LEVEL))
+        constant = mean_score(misses, np.quantile(misses, LEVEL))
         print(f"  coverage {np.mean(misses < bounds):.1%}, interval score", end=" ")
-        print(f"{interval_score(misses, bounds):.2f} against {constant:.2f} for the best constant")
+        print(f"{mean_score(misses, bounds):.2f} against {constant:.2f} for the best constant")
     gains = np.array([len(model.fill(Building("", own)).xyz) / len(own) for own in clouds])
     print(f"Whole roofs: {np.mean(gains > 0):.0%} gain points, {gains.mean():.1%} in all")
 

@@ -20,18 +20,22 @@ def require_extra(extra: str, modules: tuple[str, ...], user: str) -> None:
 
 
 def on_first_use(
-    package: str, homes: Mapping[str, str], needs: tuple[str, ...] = ()
+    package: str,
+    homes: Mapping[str, str],
+    needs: tuple[str, ...] = (),
+    own_needs: Mapping[str, tuple[str, ...]] | None = None,
 ) -> Callable[[str], Any]:
     """A package's `__getattr__`, which imports each name from its module only when asked.
 
-    So `--help` loads nothing heavy. `needs` are modules from the extra of the package's name.
+    So `--help` loads nothing heavy. `needs` are modules from the extra of the package's name;
+    `own_needs` replace them for some names.
     """
     extra = package.rpartition(".")[2]
 
     def lookup(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        require_extra(extra, needs, f"{extra} {name}")
+        require_extra(extra, (own_needs or {}).get(name, needs), f"{extra} {name}")
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 
     return lookup

@@ -32,6 +32,12 @@ Scheduler = Annotated[
 Device = Annotated[
     str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
 ]
+Distil = Annotated[
+    int | None,
+    typer.Option(
+        min=1, metavar="N", help="Train on only N examples, chosen to span the data's variety."
+    ),
+]
 Separate = Annotated[
     bool, typer.Option("--separate", help="Give no tile another's points as its context.")
 ]

@@ -7,7 +7,6 @@ import typer
 import terrasigma.roofs as roofs
 from terrasigma.cli import options
 from terrasigma.cli.console import fail_if_incomplete, limit_codec, progress_bars, show, table
-from terrasigma.cli.training_options import Distil
 
 if TYPE_CHECKING:
     from terrasigma.roofs.classification import RoofClassification
@@ -124,7 +123,7 @@ def train(
     ] = "builtin",
     network: Annotated[str, typer.Option(help="points, views or both.")] = "both",
     steps: Annotated[int | None, typer.Option(min=1, help="For each network.")] = None,
-    distil: Distil = None,
+    distil: options.Distil = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     device: options.Device = "auto",
     one_per_file: _OnePerFile = False,

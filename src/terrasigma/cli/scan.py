@@ -7,7 +7,6 @@ import typer
 import terrasigma.scan as scan
 from terrasigma.cli import options
 from terrasigma.cli.console import figure, progress_bars, show, table
-from terrasigma.cli.training_options import Distil
 
 if TYPE_CHECKING:
     from terrasigma.scan.completion import Completion
@@ -137,7 +136,7 @@ def train(
     batch: Annotated[
         int | None, typer.Option(min=1, help="Chunks a step. Default: 1, or 16 on a GPU.")
     ] = None,
-    distil: Distil = None,
+    distil: options.Distil = None,
     voxel: _Voxel = None,
     up: _Up = "auto",
     every: _Every = 1,

@@ -7,7 +7,6 @@ import typer
 import terrasigma.spectral as spectral
 from terrasigma.cli import options
 from terrasigma.cli.console import figure, progress_bars, show, table
-from terrasigma.cli.training_options import Distil
 from terrasigma.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def train(
         bool, typer.Option(help="Teach one network what the ensemble knows.")
     ] = True,
     steps: Annotated[int | None, typer.Option(min=1, help="For each network.")] = None,
-    distil: Distil = None,
+    distil: options.Distil = None,
     bad_bands: Annotated[
         list[str] | None,
         typer.Option(metavar="LIST", help="Further bands to leave out, as 1,104-108."),

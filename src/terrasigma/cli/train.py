@@ -6,7 +6,6 @@ import typer
 import terrasigma
 from terrasigma.cli import console, options
 from terrasigma.cli.console import progress_bars, show
-from terrasigma.cli.training_options import Distil
 
 if TYPE_CHECKING:
     from terrasigma.lidar.train import TrainResult
@@ -59,7 +58,7 @@ def train(
             "400 with --from on patches."
         ),
     ] = None,
-    distil: Distil = None,
+    distil: options.Distil = None,
     units: options.Units = None,
     separate: options.Separate = False,
     seed: Annotated[int, typer.Option(help="The same seed gives the same answers.")] = 0,

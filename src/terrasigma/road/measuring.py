@@ -1,6 +1,5 @@
 """`road`: photos in; depth with intervals, a cloud, objects and a report out."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from terrasigma.io.locations import identity
 from terrasigma.io.outputs import check_output, check_replaceable, make_folder, whole_folder
 from terrasigma.io.poses import Pose, read_poses
 from terrasigma.progress import Progress, silent
+from terrasigma.report.notes import merged_notes
 from terrasigma.report.road import render_index
 from terrasigma.road import classes, files
 from terrasigma.road.analysis import Analysis, analyse, check_options
@@ -117,7 +117,7 @@ def measure(
         twin,
         tuple(done),
         tuple(failures),
-        (*notes, *_gathered(done)),
+        (*notes, *merged_notes({photo.name: photo.notes for photo in done})),
     )
     with whole_folder(output, last=files.REPORT) as draft:
         if earth:
@@ -253,13 +253,3 @@ def _check_outputs(
         if path.exists():
             check_replaceable(path, identities, overwrite)
     check_output(output / files.REPORT, overwrite=overwrite)
-
-
-def _gathered(done: Sequence[PhotoResult]) -> list[str]:
-    """Each photo's notes, once each."""
-    counts = Counter(note for photo in done for note in photo.notes)
-    firsts = {note: photo.name for photo in reversed(done) for note in photo.notes}
-    return [
-        note if n == len(done) else f"{firsts[note]}{f' and {n - 1:,} more' * (n > 1)}: {note}"
-        for note, n in counts.items()
-    ]

@@ -1,6 +1,6 @@
 """Roofs from lidar: their types, similar ones, and their missing parts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from terrasigma.extras import on_first_use
 
@@ -29,7 +29,4 @@ _HOMES = {
     "search": "retrieval",
     "train": "training",
 }
-
-
-def __getattr__(name: str) -> Any:
-    return on_first_use(__name__, _HOMES, ("shapely", *["torch"] * (name == "train")))(name)
+__getattr__ = on_first_use(__name__, _HOMES, ("shapely",), {"train": ("shapely", "torch")})

@@ -76,8 +76,7 @@ class CompletionModel:
             scouts = _lattice(plan, _SCOUT_STEP * step)
             odds = _refined(net, made, scouts / radius).odds
             is_tried |= odds[KDTree(scouts).query(plan)[1]] > _SCOUT_ODDS
-        plan, world, is_inside = plan[is_tried], world[is_tried], is_inside[is_tried]
-        found = self._at(net, tokens, made, plan, is_inside)
+        found = self._at(net, tokens, made, plan[is_tried], is_inside[is_tried])
         found = found.only(_in_holes(found.xyz[:, :2], tree, step))
         return _joined([found, self._walls(tokens, made, found)])
 

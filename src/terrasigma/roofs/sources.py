@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from terrasigma.io.locations import Location, locate
 from terrasigma.io.outputs import check_output, scratch_beside
 from terrasigma.io.shapefiles import layer_files
 from terrasigma.io.units import resolve_units
-from terrasigma.lidar.deliveries.members import merged_notes, open_source, output_name, placed
+from terrasigma.lidar.deliveries.members import open_source, output_name, placed
 from terrasigma.lidar.deliveries.studies import Study, notes_of, problems_of
 from terrasigma.lidar.instances.kernels.opinions import BUILDING, GROUND, NOISE, TREE
 from terrasigma.lidar.instances.legend import CLASSES, Legend
@@ -26,6 +27,7 @@ from terrasigma.lidar.model import load_model
 from terrasigma.lidar.schemes import N_CODES, Scheme, load_scheme
 from terrasigma.lidar.sources import from_tile
 from terrasigma.progress import Progress, silent, unheard
+from terrasigma.report.notes import merged_notes
 from terrasigma.roofs import cutting
 from terrasigma.roofs.buildings import SHAPELESS, Building, Town, checked
 
@@ -59,7 +61,7 @@ class Reader:
         if self.id_field and not self.footprints:
             raise InputError("--id-field needs --footprints; give the layer that has the field")
 
-    @property
+    @cached_property
     def kinds(self) -> np.ndarray:
         """Of object, for each class code."""
         return Legend.of(load_scheme(self.scheme), "delivered", np.zeros(N_CODES, int)).chosen[:, 0]

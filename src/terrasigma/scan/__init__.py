@@ -1,6 +1,6 @@
 """Fuse and complete partial 3D scans, with uncertainty. All but `fuse` need the `scan` extra."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from terrasigma.extras import on_first_use
 
@@ -30,8 +30,6 @@ _HEAVY = {
     "load_model": "model",
     "train": "training",
 }
-
-
-def __getattr__(name: str) -> Any:
-    homes, needs = (_LIGHT, ()) if name in _LIGHT else (_HEAVY, ("skimage", "torch"))
-    return on_first_use(__name__, homes, needs)(name)
+__getattr__ = on_first_use(
+    __name__, _LIGHT | _HEAVY, ("skimage", "torch"), dict.fromkeys(_LIGHT, ())
+)

@@ -16,11 +16,12 @@ from terrasigma.lidar.deliveries import parcels
 from terrasigma.lidar.deliveries.footprints import grown, within
 from terrasigma.lidar.deliveries.journal import Receipt
 from terrasigma.lidar.deliveries.layout import footprint
-from terrasigma.lidar.deliveries.members import Member, merged_notes
+from terrasigma.lidar.deliveries.members import Member
 from terrasigma.lidar.deliveries.run import Run
 from terrasigma.lidar.schemes import N_CODES
 from terrasigma.report.audit_facts import CodeSummary, TileSummary
 from terrasigma.report.familiarity import Familiarity
+from terrasigma.report.notes import merged_notes
 
 _GROUPED_POINTS = 32_000_000
 """The suspects among so many points are grouped at once."""

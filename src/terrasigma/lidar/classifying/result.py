@@ -7,10 +7,11 @@ from typing import Any
 
 from terrasigma.io.locations import Location, plain
 from terrasigma.lidar.classifying.job import Job
-from terrasigma.lidar.deliveries.members import Member, crs_names, joined, merged_notes
+from terrasigma.lidar.deliveries.members import Member, crs_names, joined
 from terrasigma.report.audit_facts import TileSummary
 from terrasigma.report.delivery_facts import Problem
 from terrasigma.report.familiarity import Familiarity, SuggestedPatch
+from terrasigma.report.notes import merged_notes
 from terrasigma.report.totals import ClassTotals
 
 

@@ -125,17 +125,3 @@ def joined(names: Iterable[str | None]) -> str:
 
 def crs_names(members: Iterable[Member]) -> str | None:
     return joined(member.units.crs_name for member in members) or None
-
-
-def merged_notes(by_tile: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each note once, saying where it applies unless that is everywhere."""
-    tiles: dict[str, list[str]] = {}
-    for name, notes in by_tile.items():
-        for note in dict.fromkeys(notes):
-            tiles.setdefault(note, []).append(name)
-
-    def where(names: list[str]) -> str:
-        more = f" and {len(names) - 1:,} more" if names[1:] else ""
-        return "" if len(names) == len(by_tile) else f"{names[0]}{more}: "
-
-    return [where(names) + note for note, names in tiles.items()]

@@ -8,11 +8,12 @@ from terrasigma.io.folders import Paths, tile_paths
 from terrasigma.io.locations import Location
 from terrasigma.io.outputs import check_output, make_folder, scratch_beside
 from terrasigma.lidar.deliveries.crews import hire
-from terrasigma.lidar.deliveries.members import merged_notes, output_name
+from terrasigma.lidar.deliveries.members import output_name
 from terrasigma.lidar.deliveries.systems import crs_problems
 from terrasigma.lidar.deliveries.tile_set import TileSet, named
 from terrasigma.progress import Notify, Progress
 from terrasigma.report.delivery_facts import Problem
+from terrasigma.report.notes import merged_notes
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class Search:
 
     def frames(self, tiles: TileSet) -> list[Frame]:
         search = self
-        if self.classes == "auto" and len(in_parcels(tiles, [*tiles.members.values()])) > 1:
+        needs_counts = self.classes == "auto" and not self.for_roofs
+        if needs_counts and len(in_parcels(tiles, [*tiles.members.values()])) > 1:
             tiles.gather(self._count, counts := dict[str, Numbers](), "Counting classes")
             search = replace(self, code_counts=np.sum([counts[n] for n in tiles.members], axis=0))
         facts, hauls = dict[str, _TileFacts](), defaultdict[int, list[Haul]](list)

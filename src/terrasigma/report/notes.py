@@ -1,0 +1,17 @@
+"""Notes about many files, as a short list."""
+
+from collections.abc import Mapping, Sequence
+
+
+def merged_notes(by_file: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each note once, saying where it applies unless that is everywhere."""
+    files: dict[str, list[str]] = {}
+    for name, notes in by_file.items():
+        for note in dict.fromkeys(notes):
+            files.setdefault(note, []).append(name)
+
+    def where(names: list[str]) -> str:
+        more = f" and {len(names) - 1:,} more" if names[1:] else ""
+        return "" if len(names) == len(by_file) else f"{names[0]}{more}: "
+
+    return [where(names) + note for note, names in files.items()]
