@@ -14,8 +14,12 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FLOAT_LANES = 16 if "+avx512f" in _FEATURES else 8
+HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES
+"""Whether one register holds `FLOAT_LANES` floats. Elsewhere LLVM spreads them over several."""
+FLOAT_LANES = 16
 INTEGER_LANES = 4
+ROWS_AHEAD = 1024
+"""How far to prefetch in a table of voxels, whose neighbours mostly lie within as many rows."""
 
 
 class Lanes(types.Type):
@@ -65,6 +69,21 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
 
     return types.void(array, types.intp, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching an element's cache line. An offset past the end does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address, word = _address(context, builder, array, *arguments), ir.IntType(32)
+        address = builder.bitcast(address, ir.IntType(8).as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_reading, to_second_level, is_data = word(0), word(2), word(1)
+        builder.call(function, [address, for_reading, to_second_level, is_data])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

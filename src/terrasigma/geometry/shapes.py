@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled import inline, kernel
+from terrasigma.compiled.lanes import ROWS_AHEAD
 from terrasigma.compiled.workers import SERIAL, Workers
 from terrasigma.geometry import voxels as v
 from terrasigma.geometry.ticks import TICK
@@ -169,6 +170,7 @@ def _describe(
             else:
                 v.find_neighbours(parent[voxel], octant[voxel], above, cousins, near, i)
         for i in range(size):
+            v.prefetch_moments(moments, first + i + ROWS_AHEAD)
             v.sum_moments(moments, near, i, row, i)
         for i in range(size):
             for k in range(v.N_MOMENTS):

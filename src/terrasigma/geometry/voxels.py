@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled import inline, kernel
-from terrasigma.compiled.lanes import INTEGER_LANES, load, store
+from terrasigma.compiled.lanes import INTEGER_LANES, load, prefetch, store
 from terrasigma.compiled.workers import SERIAL, Workers
 from terrasigma.geometry.ticks import MULTIPLE_RETURNS, NOT_LAST_RETURN, Cloud
 
@@ -178,6 +178,12 @@ def _add_moments(cloud: Cloud, voxel: Table, moments: NDArray[np.int64]) -> None
 
 
 @inline
+def prefetch_moments(moments: NDArray[np.int64], voxel: int) -> None:
+    prefetch(moments, voxel * N_MOMENTS)
+    prefetch(moments, (voxel + 1) * N_MOMENTS - 1)
+
+
+@inline
 def sum_moments(
     moments: NDArray[np.int64], table: Table, row: int, out: NDArray[np.int64], out_row: int
 ) -> None:
@@ -205,7 +211,9 @@ def _pool(
 ) -> None:
     for voxel in range(start, stop):
         sum_moments(finer, children, voxel, moments, voxel)
+        later = min(voxel + 8, stop - 1)
         for k in range(8):
+            prefetch_moments(finer, children[later, k])
             child = children[voxel, k]
             if child:
                 parent[child], octant[child] = voxel, k

@@ -27,7 +27,7 @@ MAX_CHUNK = 1 << 20
 MAX_EXTENT_METRES = CELL_METRES * ((1 << 20) - 64)
 MAX_RELIEF_METRES = 32_000
 """Heights further than this from the usual height are treated as this far."""
-BLOCK_BYTES = 256 << 20
+BLOCK_BYTES = 512 << 20
 """What the voxels of a block and its first ring of cells may take."""
 VOXEL_BYTES = 190
 """The cost of an occupied half-metre voxel. Each occupied cubic metre costs four more."""

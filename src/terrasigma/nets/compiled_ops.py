@@ -12,7 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.compiled import inline, kernel
-from terrasigma.compiled.lanes import FLOAT_LANES, larger, load, multiply_add, repeat, store, total
+from terrasigma.compiled.lanes import (
+    FLOAT_LANES,
+    HAS_WIDE_REGISTERS,
+    ROWS_AHEAD,
+    larger,
+    load,
+    multiply_add,
+    prefetch,
+    repeat,
+    store,
+    total,
+)
 from terrasigma.compiled.workers import SERIAL, Workers
 from terrasigma.nets.voxel_unet import NORM_EPSILON, WIDTH_STEP, Weights
 
@@ -20,6 +31,8 @@ Floats = NDArray[np.float32]
 Rows = NDArray[np.int32]
 
 _BATCH = 32
+# Enough running sums to keep the multipliers busy, and few enough to stay in registers.
+_ROWS_AT_ONCE = 8 if HAS_WIDE_REGISTERS else 4
 
 
 class CompiledOps:
@@ -112,10 +125,10 @@ def _batch(width: int) -> Floats:
 def _dense(
     inputs: Floats, first_input: int, weight: Floats, bias: Floats, floor: float, out: Floats
 ) -> None:
-    """`max(inputs[:, first_input:] @ weight + bias, floor)` for one batch, eight rows at a time."""
+    """`max(inputs[:, first_input:] @ weight + bias, floor)` for one batch."""
     depth, width = weight.shape
     lowest = repeat(floor)
-    for row in range(0, _BATCH, 8):
+    for row in range(0, _BATCH, _ROWS_AT_ONCE):
         x = inputs[row:]
         for column in range(0, width, FLOAT_LANES):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = load(bias, column)
@@ -125,12 +138,14 @@ def _dense(
                 s1 = multiply_add(repeat(x[1, at]), w, s1)
                 s2 = multiply_add(repeat(x[2, at]), w, s2)
                 s3 = multiply_add(repeat(x[3, at]), w, s3)
-                s4 = multiply_add(repeat(x[4, at]), w, s4)
-                s5 = multiply_add(repeat(x[5, at]), w, s5)
-                s6 = multiply_add(repeat(x[6, at]), w, s6)
-                s7 = multiply_add(repeat(x[7, at]), w, s7)
-            for k, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(out, (row + k) * width + column, larger(sums, lowest))
+                if HAS_WIDE_REGISTERS:
+                    s4 = multiply_add(repeat(x[4, at]), w, s4)
+                    s5 = multiply_add(repeat(x[5, at]), w, s5)
+                    s6 = multiply_add(repeat(x[6, at]), w, s6)
+                    s7 = multiply_add(repeat(x[7, at]), w, s7)
+            sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+            for k in range(_ROWS_AT_ONCE):
+                store(out, (row + k) * width + column, larger(sums[k], lowest))
 
 
 @inline
@@ -140,16 +155,30 @@ def _copy_row(source: Floats, row: int, out: Floats, at: int) -> None:
 
 
 @inline
-def sum_groups(other: Floats, groups: Rows, row: int, out: Floats, at: int) -> None:
-    """Write one row's scaled group sums, side by side, from element `at` of `out`."""
-    width, (_, n_groups, size) = other.shape[1], groups.shape
-    scale = repeat(1 / np.sqrt(np.float32(size)))
-    for group in range(n_groups):
+def _prefetch_row(source: Floats, row: int) -> None:
+    for column in range(0, source.shape[1], FLOAT_LANES):
+        prefetch(source, row * source.shape[1] + column)
+
+
+@inline
+def _sum_groups(other: Floats, groups: Rows, size: int, row: int, out: Floats, at: int) -> None:
+    width, scale = other.shape[1], repeat(1 / np.sqrt(np.float32(size)))
+    for group in range(groups.shape[1]):
         for column in range(0, width, FLOAT_LANES):
             sums = load(other, groups[row, group, 0] * width + column)
             for k in range(1, size):
                 sums = sums + load(other, groups[row, group, k] * width + column)
             store(out, at + group * width + column, sums * scale)
+
+
+@inline
+def sum_groups(other: Floats, groups: Rows, row: int, out: Floats, at: int) -> None:
+    """Write one row's scaled group sums, side by side, from element `at` of `out`."""
+    # Given as a constant, the commonest size is unrolled.
+    if groups.shape[2] == 9:
+        _sum_groups(other, groups, 9, np.uint64(row), out, at)
+    else:
+        _sum_groups(other, groups, groups.shape[2], np.uint64(row), out, at)
 
 
 @kernel
@@ -169,6 +198,12 @@ def _layer(
     for first in range(start, stop, _BATCH):
         size = min(_BATCH, stop - first)
         for row in range(size):
+            _prefetch_row(own, first + row + ROWS_AHEAD)
+            if not residual:
+                later = np.uint64(min(first + row + _BATCH, stop - 1))
+                for group in range(groups.shape[1]):
+                    for k in range(groups.shape[2]):
+                        _prefetch_row(other, groups[later, group, k])
             _copy_row(own, first + row, inputs, row * depth)
             sum_groups(other, groups, first + row, inputs, row * depth + own.shape[1])
         _dense(inputs, 0, weight, bias, 0.0, active)
