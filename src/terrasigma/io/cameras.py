@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 
 from terrasigma.errors import InputError
+from terrasigma.io.decoding import decode_text
 
 SUFFIXES = (".json", ".yaml", ".yml", ".txt")
 _MOST_BYTES, _MOST_NUMBERS = 1 << 20, 16
@@ -74,7 +75,7 @@ def read_camera(path: str | Path, *, rectified: bool = False) -> Camera:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise ValueError("it is over 1 MB")
-        lines = data.decode(json.detect_encoding(data), "replace").splitlines()
+        lines = decode_text(data).splitlines()
         text = "\n".join("" if line.lstrip().startswith("//") else line for line in lines)
         return _kitti(text, str(path)) or _described(_fields(text), str(path), rectified)
     except OSError as error:

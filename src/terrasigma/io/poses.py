@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import math
 import re
 from _csv import Reader
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from terrasigma.errors import InputError
+from terrasigma.io.decoding import decode_text
 
 _MOST_BYTES = 64 << 20
 _HEADINGS = {
@@ -54,7 +54,7 @@ def read_poses(path: Path) -> dict[str, Pose]:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"poses {path} cannot be read ({error.strerror})") from error
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = decode_text(data)
     for delimiter in ",;\t|":
         rows = csv.reader(
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True

@@ -1,6 +1,5 @@
 """Camera poses in text files: matrices, or TUM's times, positions and quaternions."""
 
-import codecs
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
+from terrasigma.io.decoding import decode_text
 from terrasigma.io.las import input_errors
 
 LONGEST_GAP = 0.25
@@ -88,8 +88,7 @@ def is_rigid(poses: NDArray[np.float64]) -> NDArray[np.bool_]:
 def _words(path: Path) -> list[tuple[int, list[str]]]:
     with input_errors(path):
         data = path.read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = data.decode("utf-16" if is_wide else "utf-8-sig", "replace").splitlines()
+    lines = decode_text(data).splitlines()
     kept = (_NOT_A_NUMBER.sub("nan", line).partition("#")[0] for line in lines)
     rows = enumerate((re.findall(r'[^\s,;"]+', line) for line in kept), 1)
     return [(line, words) for line, words in rows if words]

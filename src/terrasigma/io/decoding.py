@@ -1,0 +1,25 @@
+"""Bytes to text, for files as Notepad, PowerShell and spreadsheets save them."""
+
+import codecs
+import json
+import re
+
+
+def encoding_of(data: bytes, *, is_whole: bool = True) -> str:
+    """UTF-8, -16 or -32 by a byte-order mark or zero bytes, or else Windows-1252.
+
+    Unless `data` is the whole file, it may stop within a character.
+    """
+    if (marked := json.detect_encoding(data)) != "utf-8":
+        return marked
+    try:
+        codecs.getincrementaldecoder(marked)().decode(data, final=is_whole)
+    except UnicodeError:
+        return "cp1252"
+    return marked
+
+
+def decode_text(data: bytes, *, is_whole: bool = True) -> str:
+    """With every line end as a line feed, and without DOS's mark for the end of a file."""
+    text = data.decode(encoding_of(data, is_whole=is_whole), "replace")
+    return re.sub(r"\r\r?\n|\r", "\n", text.rstrip("\x1a"))
