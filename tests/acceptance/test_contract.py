@@ -61,9 +61,6 @@ def test_a_bad_contract_is_refused_by_name(text, message):
 def test_an_unreadable_contract(tmp_path):
     with pytest.raises(InputError, match="cannot be read"):
         read_contract(tmp_path / "missing.toml")
-    (tmp_path / "wide.toml").write_text("overall = 0.02", "utf-16")
-    with pytest.raises(InputError, match="not UTF-8"):
-        read_contract(tmp_path / "wide.toml")
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_cover_is_read_from_plain_words(heading, cell, cover, csv):
     [
         ("", "has no checkpoints"),
         ("id,x,y,z\n", "has no checkpoints"),
-        (b"PK\x03\x04\0\0", "save the checkpoints as CSV"),
+        (b"PK\x03\x04\0\0", "not text; save it as CSV"),
         ("id,x,y\nA,1,2\n", "no column z"),
         ("id,x,y,z\nA,1,2,3\nB,#REF!,2,3\n", "line 3 of .* '#REF!' for x"),
         ("id,x,y,z\nA,1,5,2,5,3,5\n", "7 values on line 2 but names 4"),
@@ -172,6 +172,16 @@ def test_feet_give_the_same_residuals(tile, points, dz, csv, header, units, opti
     np.testing.assert_allclose(residuals(result), dz, atol=1e-5)
     told = " ".join(result.checkpoints.reading)
     assert re.search(note, told) if note else not told
+
+
+@pytest.mark.parametrize(
+    ("header", "option", "per_metre"),
+    [("id,x,y,Z (cm)", None, [1, 1, 100]), ("id,x,y,z", "mm", 1000)],
+)
+def test_checkpoints_in_small_units(tile, points, dz, csv, header, option, per_metre):
+    write_table(csv, (points + CORNER) * per_metre, header, corner=0)
+    result = accuracy(tile, checkpoints=csv, checkpoint_units=option)
+    np.testing.assert_allclose(residuals(result), dz, atol=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1, US_FOOT])

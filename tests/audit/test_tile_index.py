@@ -171,7 +171,7 @@ def test_an_index_made_by_pdal(tmp_path):
     [
         ("a.csv", None, "cannot be read .No such file"),
         ("a.csv", b"\n", "lists no tiles"),
-        ("a.csv", "tile_3.laz".encode("utf-16"), "not UTF-8"),
+        ("a.csv", b"PK\3\4\0", "not text"),
         ("a.csv", b"other.laz", "fits no delivered tile: no column names one, such as tile_3.laz"),
         ("a.csv", b"1,3\n2,4\n3,5", "ambiguous: column 1 and column 2"),
         ("a.gpkg", b"junk", "cannot be read"),

@@ -117,7 +117,6 @@ def test_a_header_alone_is_an_empty_cloud(converted):
     ("data", "finding"),
     [
         (b"", "no rows of x, y and z"),
-        (ROWS.encode("utf-16"), "UTF-8"),
         (b"1 2\n3 4\n", "only 2 columns"),
         (ROWS.encode() + b"500011 76912", "2 values on line 3"),
         (ROWS.encode() + b"500011", "1 values on line 3"),
@@ -144,12 +143,14 @@ def test_doubt_is_named_rather_than_guessed(converted, data, finding):
 @pytest.mark.parametrize(
     ("header", "remedy"),
     [
-        ("Easting (ft),Northing (ft),Elevation (ft)", "ft or us-ft"),
-        ("x [ftUS],y [ftUS],z", "ft or us-ft"),
-        ("x,y,z_ft", "m,us-ft"),
+        ("Easting (ft),Northing (ft),Elevation (ft)", "feet.*--units ft or us-ft"),
+        ("x [ftUS],y [ftUS],z", "feet.*--units ft or us-ft"),
+        ("x,y,z_ft", "feet.*--units.*m,us-ft"),
+        ("X (mm),Y (mm),Z (mm)", "mm.*--units mm"),
+        ("x,y,z_cm", "cm.*--units.*m,cm"),
     ],
 )
-def test_coordinates_headed_as_feet_are_not_taken_for_metres(converted, header, remedy):
-    with pytest.raises(InputError, match=f"in feet.*--units.*{remedy}"):
+def test_coordinates_headed_with_another_unit_are_not_taken_for_metres(converted, header, remedy):
+    with pytest.raises(InputError, match=f"in {remedy}"):
         converted(f"{header}\n{CSV}".encode(), "a.csv")
     assert converted(f"{header}\n{CSV}".encode(), "a.csv", units="us-ft").x[1] == 500_010

@@ -97,9 +97,15 @@ def test_the_option_overrides_the_crs(make_file, option, across, up):
     assert "the file declares degree" in units.notes[0]
 
 
+@pytest.mark.parametrize(("option", "across", "up"), [("mm", 1000, 1000), ("m,CM", 1, 100)])
+def test_millimetres_and_centimetres(make_file, option, across, up):
+    path = make_file(xyz=SCENE * [across, across, up])
+    assert np.abs(in_metres(path, option)[1] - SCENE).max() < 0.001
+
+
 @pytest.mark.parametrize("option", ["", "furlong", "m,deg", "m,m,m"])
 def test_an_unknown_option_lists_the_choices(make_file, option):
-    with pytest.raises(InputError, match="give m, ft, us-ft or deg"):
+    with pytest.raises(InputError, match="give m, cm, mm, ft, us-ft or deg"):
         resolve_units(open_tile(make_file()), option)
 
 

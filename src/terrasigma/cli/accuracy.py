@@ -36,7 +36,7 @@ def accuracy(
         str | None, _option("CSV", "Surveyed points, to compare with the ground class.")
     ] = None,
     checkpoint_units: Annotated[
-        str | None, _option("UNITS", "Theirs: m, ft, us-ft, or a pair such as m,us-ft.")
+        str | None, _option("UNITS", "Theirs: m, cm, mm, ft, us-ft, or a pair such as m,us-ft.")
     ] = None,
     checkpoint_crs: Annotated[
         str | None, _option("CRS", "Theirs, if not the tiles'. Heights are not transformed.")

@@ -13,7 +13,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 Units = Annotated[
     str | None,
-    typer.Option(help="Override the file's units: m, ft, us-ft, deg, or a pair such as m,us-ft."),
+    typer.Option(help="The file's units: m, cm, mm, ft, us-ft, deg, or a pair such as m,us-ft."),
 ]
 AuditFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")]
 Model = Annotated[str, typer.Option(help="A model from `train`.")]

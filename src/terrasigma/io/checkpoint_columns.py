@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from terrasigma.io.crs import DEGREE, FOOT, METRE, US_FOOT, Unit, unit_named
+from terrasigma.io.crs import DEGREE, FOOT, US_FOOT, Unit, unit_named
 from terrasigma.io.foreign.names import AXES, meanings
 
 NVA, VVA = "NVA", "VVA"
@@ -21,7 +21,10 @@ _SURVEYED = (
 )
 # Even in brackets, these make a column something other than the plain coordinate.
 _QUALIFIERS = r"ellip\w*|hae|sd|std\w*|rmse?|sigma|err(or)?|residual|diff(erence)?|delta"
-_UNIT = r"m|met(er|re)s?|(us|s|i|intl?)?(ft|feet|foot)(us)?|us|u|s|intl?|international|deg(rees)?"
+_UNIT = (
+    r"[cm]?m|(centi|milli)?met(er|re)s?|(us|s|i|intl?)?(ft|feet|foot)(us)?|us|u|s|intl?"
+    r"|international|deg(rees)?"
+)
 _MORE_AXES = (
     ("x", "eastings|ost|ostwert|rechts|este?"),
     ("y", "northings|nord|nordwert|hoch|norte"),
@@ -124,7 +127,7 @@ def unit_in(heading: str) -> Unit | None:
         return DEGREE
     units = [word for word in words if re.fullmatch(_UNIT, word)]
     if not any(re.search("ft|feet|foot", word) for word in units):
-        return METRE if METRE in map(unit_named, units) else None
+        return next(filter(None, map(unit_named, units)), None)
     if any(re.fullmatch("us.*|s|sft|ftus|f..tus", word) for word in units) or re.search(
         r"(?i)survey[ _]f(ee|oo)?t", heading
     ):

@@ -1,6 +1,5 @@
 """Checkpoint files, as surveyors save them."""
 
-import codecs
 import math
 import re
 import unicodedata
@@ -37,9 +36,10 @@ from terrasigma.io.foreign.text_layout import (
     n_numerals,
     split,
 )
-from terrasigma.io.las import reading
+from terrasigma.io.las import input_errors
 from terrasigma.io.las_header import Limit, check_limit
 from terrasigma.io.locations import Location
+from terrasigma.io.text_files import read_text
 
 _LARGEST_FILE = Limit(16_000_000, "bytes", "give a table of checkpoints, not a point cloud")
 _LONGEST_LINE = Limit(65_536, "characters in a line", "give text with one checkpoint on each line")
@@ -122,17 +122,8 @@ def read_checkpoints(path: Location) -> CheckpointFile:
 
 
 def _lines(path: Location) -> list[str]:
-    with reading(path) as file:
-        data = file.read(_LARGEST_FILE.most + 1)
-    check_limit(str(path), len(data), _LARGEST_FILE)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeError:
-        text = data.decode("cp1252", "replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not a table in text; save the checkpoints as CSV")
-    text = re.sub(r"\r+\n|\r", "\n", text.rstrip("\x1a"))
+    with input_errors(path):
+        text = read_text(path, str(path), _LARGEST_FILE)
     # A row stays whole though a cell has line breaks, and later rows keep their line numbers.
     text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\0"), text)
     rows = ([row.replace("\0", " "), *[""] * row.count("\0")] for row in text.split("\n"))

@@ -12,6 +12,7 @@ import pyproj
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError
 
+from terrasigma.errors import InputError
 from terrasigma.io.las import Tile
 from terrasigma.io.las_header import WKT, WKT_BIT, text
 
@@ -29,9 +30,13 @@ METRE = Unit("metre", 1.0)
 DEGREE = Unit("degree", 1.0, angular=True)
 FOOT = Unit("foot", 0.3048)
 US_FOOT = Unit("US survey foot", 1200 / 3937)
+CENTIMETRE = Unit("centimetre", 0.01)
+MILLIMETRE = Unit("millimetre", 0.001)
 
 _SPELLINGS = {
     METRE: "m metre metres meter meters",
+    CENTIMETRE: "cm centimetre centimetres centimeter centimeters",
+    MILLIMETRE: "mm millimetre millimetres millimeter millimeters",
     DEGREE: "deg degree degrees",
     FOOT: "ft foot feet intlft internationalfoot internationalfeet",
     US_FOOT: "usft ftus usfoot usfeet footus sft surveyfoot surveyfeet ussurveyfoot ussurveyfeet",
@@ -70,6 +75,19 @@ class Declared:
 def unit_named(name: str) -> Unit | None:
     letters = re.sub(r"[\s_.-]", "", name.lower())
     return next((unit for unit, names in _SPELLINGS.items() if letters in names.split()), None)
+
+
+def parse_units(text: str, option: str) -> tuple[Unit, Unit | None]:
+    """Across and up. One linear unit is both, and degrees say nothing of heights."""
+    match [unit_named(part) for part in text.split(",")]:
+        case [Unit() as across]:
+            return across, None if across.angular else across
+        case [Unit() as across, Unit(angular=False) as up]:
+            return across, up
+    raise InputError(
+        f"{option} {text!r} is not understood; give m, cm, mm, ft, us-ft or deg, "
+        "or horizontal and vertical units such as m,us-ft"
+    )
 
 
 def declared_crs(tile: Tile) -> Declared:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from terrasigma.errors import InputError
 from terrasigma.io import foreign
+from terrasigma.io.decoding import decode_text
 from terrasigma.io.las import reading
 from terrasigma.io.locations import Location, Remote, identity, locate
 
@@ -120,4 +121,5 @@ def _read_list(source: Location) -> list[Location]:
 
 def _text(source: Location, most_bytes: int) -> str:
     with reading(source) as file:
-        return file.read(most_bytes).decode("utf-8-sig", "surrogateescape")
+        data = file.read(most_bytes)
+    return decode_text(data, is_whole=len(data) < most_bytes)

@@ -19,9 +19,12 @@ import numpy as np
 import pyproj
 
 from terrasigma.errors import InputError
+from terrasigma.io.las_header import Limit
 from terrasigma.io.shapefiles import LAYER_SUFFIXES, SHAPEFILE_PARTS, layer_files
+from terrasigma.io.text_files import read_text
 
-_KINDS = "give a GeoPackage, Shapefile or GeoJSON, a zip of one, or a CSV or text list in UTF-8"
+_KINDS = "give a GeoPackage, Shapefile or GeoJSON, a zip of one, or a CSV or text list"
+_LARGEST_LIST = Limit(64 << 20, "bytes", _KINDS)
 _CHECKSUM = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]")
 _POINT, _LINE, _POLYGON = 1, 2, 3
 
@@ -60,8 +63,6 @@ def read_index(path: Path) -> TileIndex:
         tables = list(_layers(path)) if is_map else [_text_table(path)]
     except OSError as error:
         raise InputError(f"index {path} cannot be read ({error.strerror}); {_KINDS}") from error
-    except UnicodeError as error:
-        raise InputError(f"index {path} is not UTF-8 text; {_KINDS}") from error
     except (zipfile.BadZipFile, csv.Error, RuntimeError) as error:
         # GDAL's errors are RuntimeErrors, and name our copy of the file.
         cause = re.sub(r"'?\S*terrasigma-index-\w+.", "", str(error)).split(";")[0].strip(". ")
@@ -83,9 +84,7 @@ def read_tables(path: Path, role: str, contents: str, remedy: str) -> tuple[Tabl
 
 
 def _text_table(path: Path) -> Table:
-    text = _CHECKSUM.sub("", path.read_text(encoding="utf-8-sig"))
-    if "\0" in text:
-        raise UnicodeError
+    text = _CHECKSUM.sub("", read_text(path, f"index {path}", _LARGEST_LIST))
     lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
     # `csv.Sniffer` splits a list of names at a letter that they share.
     delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))

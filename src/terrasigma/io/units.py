@@ -11,7 +11,7 @@ from pyproj.enums import TransformDirection
 
 from terrasigma.compiled import kernel
 from terrasigma.errors import InputError
-from terrasigma.io.crs import METRE, Declared, Unit, declared_crs, horizontal_part, unit_named
+from terrasigma.io.crs import METRE, Declared, Unit, declared_crs, horizontal_part, parse_units
 from terrasigma.io.las import Points, Tile
 
 _SAMPLE_SIZE = 10_000
@@ -96,7 +96,8 @@ def resolve_units(tile: Tile, units: str | None = None, zone: str | None = None)
     if units is None:
         horizontal, vertical, notes = _declared_units(tile, declared)
     else:
-        horizontal, vertical = _parse_option(units)
+        horizontal, stated = parse_units(units, "--units")
+        vertical = stated or METRE
         notes = [f"--units sets {horizontal.name} across and {vertical.name} up"]
         if declared.horizontal:
             up = f" across and {declared.vertical.name} up" if declared.vertical else ""
@@ -137,19 +138,6 @@ def _dismiss_geocentric(tile: Tile) -> Declared:
             )
     note = "the CRS is geocentric, but that puts the points far from the ground; it is ignored"
     return Declared(notes=(note,))
-
-
-def _parse_option(option: str) -> tuple[Unit, Unit]:
-    parts = [unit_named(part) for part in option.split(",")]
-    match parts:
-        case [Unit() as horizontal]:
-            return horizontal, _following(horizontal)
-        case [Unit() as horizontal, Unit(angular=False) as vertical]:
-            return horizontal, vertical
-    raise InputError(
-        f"--units {option!r} is not understood; give m, ft, us-ft or deg, "
-        "or horizontal and vertical units such as m,us-ft"
-    )
 
 
 def _following(horizontal: Unit) -> Unit:

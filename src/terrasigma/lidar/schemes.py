@@ -1,6 +1,5 @@
 """Class schemes: what the codes in a labelled file mean."""
 
-import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
+from terrasigma.io.text_files import parse_toml, read_settings
 
 N_CODES = 256
 OVERLAP = 12
@@ -175,14 +175,10 @@ def load_scheme(source: str | Path | Scheme) -> Scheme:
     if isinstance(source, Scheme):
         return source
     built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+    remedy = f"give a TOML file or one of {', '.join(built_in)}"
+    text = read_settings(built_in.get(str(source).lower(), source), "scheme", remedy)
     try:
-        text = built_in.get(str(source).lower(), Path(source)).read_text(encoding="utf-8-sig")
-        return scheme_from_table(tomllib.loads(text))
-    except OSError as error:
-        raise InputError(
-            f"scheme {source} cannot be read ({error.strerror}); "
-            f"give a TOML file or one of {', '.join(built_in)}"
-        ) from error
+        return scheme_from_table(parse_toml(text))
     except (InputError, ValueError) as error:
         raise InputError(f"scheme {source} is not valid: {error}") from error
 

@@ -11,7 +11,7 @@ from terrasigma.io.copc_crs import as_wkt
 from terrasigma.io.crs import DEGREE, unit_named
 from terrasigma.io.foreign.attributes import Attributes
 from terrasigma.io.foreign.cloud import Cloud, rows_per_chunk
-from terrasigma.io.foreign.names import AXES, in_feet, meanings
+from terrasigma.io.foreign.names import AXES, meanings, other_unit
 from terrasigma.io.foreign.precision import Precision
 from terrasigma.io.las_header import MOST_FIELDS, check_limit
 from terrasigma.io.new_cloud import Chunk, CloudFormat, write_chunks
@@ -25,11 +25,8 @@ def write_las(cloud: Cloud, target: Path, name: str, units: str | None) -> tuple
     if missing := [axis for axis in AXES if axis not in standard]:
         raise InputError(f"{name} has no {missing[0]} coordinate; export it with x, y and z")
     axes = [standard[axis] for axis in AXES]
-    if not units and (feet := [axis for axis in axes if in_feet(axis)]):
-        example = "ft or us-ft" if in_feet(axes[0]) else "with both units, such as m,us-ft"
-        raise InputError(
-            f"{name} gives {feet[0]!r} in feet, and no CRS says which; pass --units {example}"
-        )
+    if not units:
+        _check_headed_units(axes, name)
     precision, attributes = Precision(), Attributes(cloud.dtype, standard)
 
     def coordinates(rows: np.ndarray) -> np.ndarray:
@@ -64,6 +61,17 @@ def write_las(cloud: Cloud, target: Path, name: str, units: str | None) -> tuple
         form = CloudFormat(scales, offsets, wkt, attributes.has_colour, extras)
         write_chunks(target, form, chunks())
     return tuple(notes)
+
+
+def _check_headed_units(axes: list[str], name: str) -> None:
+    """The converted file has no CRS, so only `--units` keeps these from being taken as metres."""
+    for axis in axes:
+        if unit := other_unit(axis):
+            is_foot = unit == "us-ft"
+            said = "feet, and no CRS says which" if is_foot else unit
+            alone = "ft or us-ft" if is_foot else unit
+            example = alone if axis == axes[0] else f"with both units, such as m,{unit}"
+            raise InputError(f"{name} gives {axis!r} in {said}; pass --units {example}")
 
 
 def _parse_crs(statement: str, notes: list[str]) -> pyproj.CRS | None:

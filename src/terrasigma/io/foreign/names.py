@@ -34,6 +34,11 @@ _RESERVED = {
     *("xyz", "returns", "flags", "bitfields", "classificationflags", "scananglerank"),
     "scanchannel",
 }
+_OTHER_UNITS = {
+    "us-ft": r"(?i)(?<![a-z])(u?s|i)?(ft|feet|foot)(us)?(?![a-z])",
+    "cm": r"(?i)(?<![a-z])(cm|centimet(er|re)s?)(?![a-z])",
+    "mm": r"(?i)(?<![a-z])(mm|millimet(er|re)s?)(?![a-z])",
+}
 _LONGEST_NAME = 32
 
 
@@ -47,8 +52,10 @@ def meanings(columns: Iterable[str]) -> dict[str, str]:
     }
 
 
-def in_feet(column: str) -> bool:
-    return bool(re.search(r"(?i)(?<![a-z])(u?s|i)?(ft|feet|foot)(us)?(?![a-z])", column))
+def other_unit(column: str) -> str | None:
+    """The unit in its heading, as `--units` takes it, unless that is metres or degrees."""
+    units = (unit for unit, pattern in _OTHER_UNITS.items() if re.search(pattern, column))
+    return next(units, None)
 
 
 def extra_names(columns: Iterable[str]) -> dict[str, str]:
@@ -80,4 +87,4 @@ def distinct(names: Iterable[str], longest: int | None = None) -> list[str]:
 
 def _letters(column: str) -> str:
     """Without CloudCompare's prefix, a unit, punctuation or capitals."""
-    return re.sub(r"^scalar_|[(\[].*|[ _](m|ft|deg)$|[\W_]", "", column.strip().lower())
+    return re.sub(r"^scalar_|[(\[].*|[ _]([cm]?m|ft|deg)$|[\W_]", "", column.strip().lower())

@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from terrasigma.errors import InputError
+from terrasigma.io.decoding import encoding_of
 from terrasigma.io.foreign.cloud import Cloud
 from terrasigma.io.foreign.names import AXES, meanings
 from terrasigma.io.foreign.text_layout import (
@@ -28,7 +29,9 @@ _CHARACTERS_AT_ONCE = 1 << 20
 
 @contextmanager
 def read(source: Path, name: str) -> Iterator[Cloud]:
-    with source.open(encoding="utf-8-sig", errors="replace") as file:
+    with source.open("rb") as raw:
+        encoding = encoding_of(raw.read(_CHARACTERS_AT_ONCE), is_whole=False)
+    with source.open(encoding=encoding, errors="replace") as file:
         batches = _batches(file, name)
         first = next(batches, [])
         table = _Table(find_layout(first[:_SAMPLE_LINES], name), name)

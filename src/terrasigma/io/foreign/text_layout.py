@@ -64,9 +64,7 @@ def find_layout(lines: list[str], name: str) -> TextLayout:
     header_at, header = _find_header(lines, separator, rows)
     rows = {at: row for at, row in rows.items() if at > header_at}
     if not rows and not header:
-        raise InputError(
-            f"{name} has no rows of x, y and z; give UTF-8 text with one point on each line"
-        )
+        raise InputError(f"{name} has no rows of x, y and z; give text with one point on each line")
     width = mode(map(len, rows.values())) if rows else len(header)
     check_limit(name, width, MOST_FIELDS)
     while rows and _is_title(rows[min(rows)], width, rows[max(rows)]):

@@ -1,7 +1,6 @@
 """The contract: limits on a delivery's errors, in a TOML file."""
 
 import re
-import tomllib
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from terrasigma.errors import InputError
+from terrasigma.io.text_files import parse_toml, read_settings
 from terrasigma.lidar.schemes import CATCH_ALLS, Scheme, check_codes
 
 OVERALL, OMISSION, COMMISSION = "overall", "omission", "commission"
@@ -51,21 +51,14 @@ class Contract:
 
 
 def read_contract(path: str | Path) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(
-            f"contract {path} cannot be read ({error.strerror}); give a TOML file"
-        ) from error
-    except UnicodeError as error:
-        raise InputError(f"contract {path} is not UTF-8 text; save it as TOML in UTF-8") from error
+    return read_settings(path, "contract")
 
 
 def parse_contract(text: str, scheme: Scheme, name: str | Path) -> Contract:
     """`name` is what messages call it."""
     try:
-        return _parse(tomllib.loads(text), scheme)
-    except tomllib.TOMLDecodeError as error:
+        return _parse(parse_toml(text), scheme)
+    except ValueError as error:
         raise InputError(
             f'contract {name} is not TOML ({error}); write lines such as overall = "2%", '
             "with the quotes"

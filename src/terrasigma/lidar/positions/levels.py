@@ -1,12 +1,12 @@
 """Quality levels, from a TOML file."""
 
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from terrasigma.errors import InputError
+from terrasigma.io.text_files import parse_toml, read_settings
 from terrasigma.lidar.positions.absolute import verdict
 from terrasigma.report.accuracy_facts import FAIL, PASS, UNTESTED, Check, LevelVerdict
 
@@ -41,13 +41,11 @@ class Level:
 
 def load_levels(path: str | Path | None) -> list[Level]:
     """The best first."""
+    text = read_settings(path or BUILT_IN, "the file of thresholds")
     try:
-        tables = tomllib.loads(Path(path or BUILT_IN).read_text(encoding="utf-8-sig"))
-        if not tables:
+        if not (tables := parse_toml(text)):
             raise InputError("it has no level")
         return [_level(name, table) for name, table in tables.items()]
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}); give a TOML file") from error
     except (InputError, ValueError) as error:
         raise InputError(
             f"{path} is not a valid file of thresholds: {error}; start from a copy of {BUILT_IN}"

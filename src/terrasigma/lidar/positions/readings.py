@@ -15,7 +15,18 @@ from pyproj.exceptions import ProjError
 from terrasigma.errors import InputError
 from terrasigma.io.checkpoint_columns import ANY_FOOT
 from terrasigma.io.checkpoints import CheckpointFile
-from terrasigma.io.crs import DEGREE, FOOT, METRE, US_FOOT, Unit, horizontal_part, unit_named
+from terrasigma.io.crs import (
+    CENTIMETRE,
+    DEGREE,
+    FOOT,
+    METRE,
+    MILLIMETRE,
+    US_FOOT,
+    Unit,
+    horizontal_part,
+    parse_units,
+    unit_named,
+)
 from terrasigma.io.units import Units
 
 _FEET = (FOOT, US_FOOT)
@@ -30,7 +41,8 @@ class Way(NamedTuple):
     """None stands for the tiles' own, or that of the checkpoints' stated CRS."""
 
 
-WAYS = [Way(swapped, unit) for swapped in (False, True) for unit in (None, METRE, *_FEET)]
+_UNITS = None, METRE, *_FEET, CENTIMETRE, MILLIMETRE
+WAYS = [Way(swapped, unit) for swapped in (False, True) for unit in _UNITS]
 
 
 def own_unit(units: Units) -> Unit:
@@ -82,15 +94,7 @@ def stated_units(
     if option is None:
         across, up = file.units
         return across, (_vertical_unit(crs) or up) if crs and up in (None, ANY_FOOT) else up
-    match [unit_named(part) for part in option.split(",")]:
-        case [Unit() as across]:
-            return across, None if across.angular else across
-        case [Unit() as across, Unit(angular=False) as up]:
-            return across, up
-    raise InputError(
-        f"--checkpoint-units {option!r} is not understood; give m, ft, us-ft, "
-        "or horizontal and vertical units such as m,us-ft"
-    )
+    return parse_units(option, "--checkpoint-units")
 
 
 def _vertical_unit(crs: str) -> Unit | None:
