@@ -1,11 +1,13 @@
 """Optional dependencies. One that is missing gets one line, before any work is done."""
 
+import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from terrasigma.errors import MissingExtraError
+from terrasigma.shell import command_line
 
 _PACKAGE_NAMES = {"torch": "PyTorch", "skimage": "scikit-image", "yaml": "PyYAML"}
 
@@ -15,8 +17,26 @@ def require_extra(extra: str, modules: tuple[str, ...], user: str) -> None:
         if find_spec(module) is None:
             package = _PACKAGE_NAMES.get(module, module)
             raise MissingExtraError(
-                f"{user} needs {package}: install the extra, pip install '.[{extra}]'"
+                f"{user} needs {package}, from the extra [{extra}]: {_install_command(extra)}"
             )
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's packages, since the clone or wheel that we came from may be gone."""
+    from importlib.metadata import distribution
+
+    from packaging.requirements import Requirement
+
+    ours = distribution("terrasigma")
+    wanted = set()
+    for needed in map(Requirement, ours.requires or ()):
+        marker, needed.marker = needed.marker, None
+        if marker and f'extra == "{extra}"' in str(marker) and marker.evaluate({"extra": extra}):
+            wanted.add(str(needed))
+    # uv's environments have no pip, and those of pipx and `uv tool` are never the active one.
+    if (ours.read_text("INSTALLER") or "").strip() == "uv":
+        return command_line("uv", "pip", "install", "--python", sys.executable, *sorted(wanted))
+    return command_line(sys.executable, "-m", "pip", "install", *sorted(wanted))
 
 
 def on_first_use(

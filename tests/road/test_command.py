@@ -196,9 +196,8 @@ def test_depth_maps_need_no_pytorch_and_a_model_names_the_extra(frame):
     assert "1 lamp post" in done.stdout
     done = terrasigma("road", "photo.png", "-o", "other", without=hidden)
     assert done.returncode == 2
-    assert (
-        done.stderr == "Error: ZoeDepth needs PyTorch: install the extra, pip install '.[road]'\n"
-    )
+    [line] = done.stderr.splitlines()
+    assert line.startswith("Error: ZoeDepth needs PyTorch, from the extra [road]: ")
 
 
 def test_the_page(frame, tmp_path):

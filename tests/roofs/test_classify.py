@@ -195,7 +195,7 @@ def test_a_damaged_model_is_refused(change, tmp_path):
 def test_training_alone_needs_pytorch(tile, tmp_path):
     run = terrasigma("roofs", "train", tile, "-o", tmp_path / "mine.tsm")
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
-    assert "PyTorch: install the extra, pip install '.[roofs]'" in run.stderr
+    assert "PyTorch, from the extra [roofs]: " in run.stderr
 
 
 def test_a_raw_tile_beside_a_classified_one_keeps_its_buildings(tmp_path):

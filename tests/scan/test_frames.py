@@ -147,4 +147,4 @@ def test_only_fuse_needs_no_extra(folder):
     assert json.loads(run.stdout)["frames"] == 6
     run = terrasigma("scan", "complete", folder, "-o", folder / "out", without=without)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
-    assert "'.[scan]'" in run.stderr
+    assert "the extra [scan]" in run.stderr

@@ -47,7 +47,7 @@ def test_the_three_commands(folder, tmp_path, monkeypatch):
 def test_a_missing_extra_is_one_line():
     run = terrasigma("spectral", "evaluate", "a.tif", "b.tif", without=("rasterio",))
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
-    assert "'.[spectral]'" in run.stderr
+    assert "the extra [spectral]" in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The page for one classified point cloud."""
 
 import math
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from terrasigma.report.places import (
 from terrasigma.report.points import ClassifiedPoints
 from terrasigma.report.section import SectionSample, strip_through
 from terrasigma.report.totals import UNSURE_BELOW, ClassTotals
+from terrasigma.shell import command_line
 from terrasigma.uncertainty.novelty import USUAL_SHARE
 
 __all__ = ["ClassifiedPoints", "RunFacts", "render_classification"]
@@ -54,7 +54,7 @@ class RunFacts:
     def train_command(self) -> str:
         words = [self.patches_name or "patches.laz", "--from", self.model_name, "-o", "tuned.tsm"]
         words += ["--units", self.given_units] if self.given_units else []
-        return shlex.join(["terrasigma", "train", *words])
+        return command_line("terrasigma", "train", *words)
 
 
 def render_classification(run: RunFacts, chunks: Callable[[], Iterable[ClassifiedPoints]]) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from terrasigma.report.colours import CONFIDENCE, class_colours
 from terrasigma.report.maps import by_code
 from terrasigma.report.page import render
+from terrasigma.shell import quoted
 
 LABEL_ERROR_RAMP = replace(
     CONFIDENCE, top=1, labels={0: "0", 0.05: "5%", 0.25: "25%", 0.5: "50%", 1: "100%"}
@@ -40,7 +41,7 @@ def review_pages(facts: ReviewFacts) -> dict[str, tuple[str, bytes]]:
     colours = class_colours(dict(sorted(facts.code_names.items(), key=lambda item: len(item[1]))))
     keys = class_keys(facts.classes)
     setup = {
-        "folder": facts.folder,
+        "folder": quoted(facts.folder),
         "can_be_sampled": facts.can_be_sampled,
         "classes": [
             {"name": name, "codes": codes, "keys": keys[name], "colour": colours[_usual(codes)]}
