@@ -21,8 +21,8 @@ from terrasigma.road.constants import Constants
 from terrasigma.road.depths import estimate_depth
 from terrasigma.road.evaluation import DepthScores, mean_scores, score_depths
 from terrasigma.road.grid import resized
-from terrasigma.road.intervals import COVERAGE
 from terrasigma.uncertainty import interval_score
+from terrasigma.uncertainty.regression import COVERAGE
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "training"))
 from road_frames import Frame, left_out, load_frames, weights_of

@@ -14,14 +14,13 @@ from terrasigma import roofs
 from terrasigma.roofs import damage
 from terrasigma.roofs.buildings import Building
 from terrasigma.roofs.calibrating import calibrated
-from terrasigma.roofs.completion_model import SIGMAS_IN_BOUND, CompletionModel
-from terrasigma.roofs.completion_network import LEVEL
+from terrasigma.roofs.completion_model import CompletionModel
 from terrasigma.roofs.distances import gaps
 from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.typing_model import TypeModel
 from terrasigma.simulate.roof_types import RARE_SHAPES, TYPES, simulate_roofs
 from terrasigma.uncertainty import expected_calibration_error
-from terrasigma.uncertainty.regression import interval_score
+from terrasigma.uncertainty.regression import COVERAGE, HALF_WIDTH, interval_score
 
 SITES = {
     "roofn3d_sample": {"saddleback": "gable", "two_sided_hip": "hip", "pyramid": "hip"},
@@ -112,7 +111,7 @@ def retrieval(train, test):
 
 def mean_score(misses, bounds):
     """Of intervals from minus to plus the bound."""
-    return interval_score(misses, -bounds, bounds, LEVEL).mean()
+    return interval_score(misses, -bounds, bounds, COVERAGE).mean()
 
 
 def completion(test):
@@ -132,14 +131,14 @@ def completion(test):
             measures = roofs.chamfer_distance, roofs.earth_movers_distance
             scores.append([[measure(own, whole[hole]) for own in answers] for measure in measures])
             misses.append(gaps(filling.xyz, whole))
-            bounds.append(SIGMAS_IN_BOUND * filling.sigma)
+            bounds.append(HALF_WIDTH * filling.sigma)
         scores, misses, bounds = np.array(scores), np.concatenate(misses), np.concatenate(bounds)
         print(f"{'With' if has_outline else 'Without'} outlines; ours, mirror, planes, in metres")
         print("  Chamfer", scores[:, 0].mean(0).round(2), "EMD", scores[:, 1].mean(0).round(2))
         print("  beyond a line", scores[::2, 0].mean(0).round(2), end="; ")
         print("around a point", scores[1::2, 0].mean(0).round(2), end="; ")
         print(f"the better baseline for each roof {scores[:, 0, 1:].min(1).mean():.2f}")
-        constant = mean_score(misses, np.quantile(misses, LEVEL))
+        constant = mean_score(misses, np.quantile(misses, COVERAGE))
         print(f"  coverage {np.mean(misses < bounds):.1%}, interval score", end=" ")
         print(f"{mean_score(misses, bounds):.2f} against {constant:.2f} for the best constant")
     gains = np.array([len(model.fill(Building("", own)).xyz) / len(own) for own in clouds])

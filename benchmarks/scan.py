@@ -13,7 +13,6 @@ from terrasigma.scan.inventing import SEEN_THROUGH, propose
 from terrasigma.scan.model import load_model
 from terrasigma.scan.points import planes, thinned
 from terrasigma.scan.scoring import (
-    HALF_WIDTH,
     MISSING,
     RIGHT,
     Truth,
@@ -24,6 +23,7 @@ from terrasigma.scan.scoring import (
 )
 from terrasigma.scan.sources import Reading, every_nth, frames_of, open_scan
 from terrasigma.scan.surfaces import NOTHING_ADDED, merged_fields
+from terrasigma.uncertainty.regression import HALF_WIDTH
 
 SCANS = Path(__file__).resolve().parents[2] / "shared" / "data" / "scans"
 ROOMS = "7scenes_redkitchen", "sun3d_office"

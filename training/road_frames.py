@@ -18,11 +18,12 @@ from terrasigma.road.constants import Constants
 from terrasigma.road.depths import RawDepth, estimate_depth
 from terrasigma.road.evaluation import FARTHEST
 from terrasigma.road.grid import Grid, resized
-from terrasigma.road.intervals import COVERAGE, CUES, own_sigma
+from terrasigma.road.intervals import CUES, own_sigma
 from terrasigma.road.lens import fit_lens
 from terrasigma.road.plane import Plane, fit_road
 from terrasigma.road.scale import find_scale
 from terrasigma.uncertainty import interval_score
+from terrasigma.uncertainty.regression import COVERAGE
 
 _SAMPLE = 1500
 _START = Constants(0.3, 0.8, 0.7, 1.0, (0.1,) * len(CUES), 1.645, 1.645)

@@ -1,7 +1,5 @@
 """Run an ONNX graph from a model file, once it is known to be plain arithmetic."""
 
-import os
-
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
@@ -10,10 +8,7 @@ from onnx import AttributeProto
 from onnx.helper import get_attribute_value
 
 from terrasigma.errors import InputError
-
-# Its official builds report to Microsoft unless this is set before they load.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+from terrasigma.io.onnx_runtime import onnxruntime
 
 INPUT, OUTPUT = "features", "logits"
 FLOAT = onnx.TensorProto.FLOAT

@@ -1,6 +1,5 @@
 """Other people's depth networks, from a file, a folder or the Hugging Face hub. Weights only."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -39,9 +38,7 @@ def load_zoedepth(source: str) -> Any:
 
 def load_onnx(source: str, gpu: int | None, may_use_cpu: bool = True) -> Any:
     """A session of ONNX Runtime, on this CUDA device if that build has them."""
-    # Its official builds report to Microsoft unless this is set before they load.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+    from terrasigma.io.onnx_runtime import onnxruntime
 
     path = Path(source)
     if path.is_dir():

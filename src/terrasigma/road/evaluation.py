@@ -12,8 +12,7 @@ from terrasigma.io import photos
 from terrasigma.io.rasters import open_raster, reading
 from terrasigma.progress import Progress, silent
 from terrasigma.road import classes, files
-from terrasigma.road.intervals import COVERAGE
-from terrasigma.uncertainty.regression import interval_score
+from terrasigma.uncertainty.regression import COVERAGE, interval_score
 
 FARTHEST = 80.0
 _FEWEST_OF_A_CLASS = 20

@@ -5,7 +5,6 @@ from scipy import ndimage
 
 from terrasigma.road.lens import Floats
 
-COVERAGE = 0.9
 CUES = ("off the road", "depth edge", "off a misread road")
 _EDGE_WINDOW = 7
 

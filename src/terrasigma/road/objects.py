@@ -12,6 +12,7 @@ from terrasigma.road import classes
 from terrasigma.road.cloud import Cloud
 from terrasigma.road.depths import Depth
 from terrasigma.road.lens import Floats
+from terrasigma.uncertainty.regression import HALF_WIDTH
 
 # Pixels join across this many of them, and this much log depth.
 _GAP, _DEPTH_GAP = 2.0, 0.05
@@ -23,7 +24,6 @@ _SMALLEST = dict(zip(classes.ASSETS, (2.0, 1.5, 0.8, 1.0, 1.8), strict=True))
 _LEAST_CONFIDENCE = dict(zip(classes.ASSETS, (0.7, 0.75, 0.5, 0.7, 0.5), strict=True))
 # Standard errors: in pixels, of a top and of a width; in radians, of the road beneath a thing.
 _TOP, _SIDES, _LEVEL = 1.5, 0.75, 0.012
-_Z90 = 1.645
 
 
 @dataclass(frozen=True)
@@ -185,5 +185,5 @@ class _Group:
         """`fixed` of it does not scale with depth, and `slack` is a further error in metres."""
         factors = self.depth.interval(math.hypot(self.own_sigma, self.depth.shared_sigma))
         reaches = sorted((value - fixed) * (factor - 1) for factor in factors)
-        below, above = (math.hypot(reach, _Z90 * slack) for reach in reaches)
+        below, above = (math.hypot(reach, HALF_WIDTH * slack) for reach in reaches)
         return Measure(value, max(value - below, 0), value + above)

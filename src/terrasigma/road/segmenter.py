@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from terrasigma.io.model_file import read_model
+from terrasigma.nets.image_patches import patches
 from terrasigma.road.classes import NAMES, SKY
 from terrasigma.road.cloud import FEATURES, Cloud
 from terrasigma.road.depths import Depth
@@ -123,10 +124,8 @@ class _NumPy:
         self._weights = weights
 
     def convolve(self, x: Floats, name: str, width: int, size: int, last: bool = False) -> Floats:
-        weights, (rows, columns, channels) = self._weights[name], x.shape
-        if size > 1:
-            padded = np.pad(x, [(1, 1), (1, 1), (0, 0)])
-            x = np.lib.stride_tricks.sliding_window_view(padded, (size, size, channels))
+        weights, (rows, columns, _) = self._weights[name], x.shape
+        x = patches(x) if size > 1 else x
         found = x.reshape(rows * columns, -1) @ weights.reshape(-1, width)
         found += self._weights[f"{name}.bias"]
         return (found if last else np.maximum(found, 0, out=found)).reshape(rows, columns, width)

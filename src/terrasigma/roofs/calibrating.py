@@ -11,14 +11,14 @@ from scipy.cluster.vq import kmeans
 
 from terrasigma.roofs import damage
 from terrasigma.roofs.buildings import Building
-from terrasigma.roofs.completion_model import SIGMAS_IN_BOUND, CompletionModel
-from terrasigma.roofs.completion_network import LEVEL
+from terrasigma.roofs.completion_model import CompletionModel
 from terrasigma.roofs.distances import gaps
 from terrasigma.roofs.forest import Forest, measures
 from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.type_training import Examples
 from terrasigma.roofs.typing_model import Opinions, TypeModel, unit
 from terrasigma.uncertainty import CalibrationWarning, fit_calibration
+from terrasigma.uncertainty.regression import COVERAGE, HALF_WIDTH
 
 _N_PROTOTYPES, _MOST_REMEMBERED, _LEAST_UNKNOWN = 96, 4000, 20
 # Of held-out roofs of a known type, about this share may be called unknown for each of two reasons.
@@ -77,6 +77,6 @@ def widened(model: CompletionModel, held_out: Sequence[NDArray]) -> CompletionMo
         for whole, (kept, _) in zip(held_out, cut_roofs(held_out), strict=True):
             outline = Building("", whole).traced() if has_outline else None
             filling = plain.fill(Building("", kept, outline), may_grow=not has_outline)
-            ratios.append(gaps(filling.xyz, whole) / (SIGMAS_IN_BOUND * filling.sigma))
-        factors.append(float(np.quantile(np.concatenate(ratios), LEVEL)))
+            ratios.append(gaps(filling.xyz, whole) / (HALF_WIDTH * filling.sigma))
+        factors.append(float(np.quantile(np.concatenate(ratios), COVERAGE)))
     return replace(model, widening=(factors[0], factors[1]))

@@ -12,7 +12,7 @@ from terrasigma.compiled.workers import Workers, ahead
 from terrasigma.errors import InputError
 from terrasigma.io.folders import LAS_SUFFIXES, Paths, single_file
 from terrasigma.io.foreign import SUFFIXES, TEXT_SUFFIXES
-from terrasigma.io.outputs import make_folder, whole_file
+from terrasigma.io.outputs import make_folder, whole_folder
 from terrasigma.lidar.deliveries.members import output_name
 from terrasigma.lidar.deliveries.tile_set import named
 from terrasigma.lidar.instances.kernels.opinions import BUILDING
@@ -74,7 +74,8 @@ def complete(
 ) -> RoofCompletion:
     """Copy each file with its measured points as they are, and new ones after them.
 
-    One file goes to the file `output`; several keep their names, in the folder `output`.
+    One file goes to the file `output`; several keep their names, in the folder `output`. None
+    appears until all are written.
     """
     reader = Reader(one_per_file, footprints, id_field, scheme, classes, units, workers, progress)
     loaded, target = _loaded(model), Path(output)
@@ -92,8 +93,9 @@ def complete(
         outputs, page = {name: target / name for name in names}, target / "report.html"
     wanted = [*outputs.values(), *[page] * report]
     with (
-        reader.town(source, wanted, overwrite, model_files(model, KIND)) as town,
+        reader.town(paths, wanted, overwrite, model_files(model, KIND)) as town,
         Workers(workers) as threads,
+        whole_folder(page.parent, last=page.name) as draft,
     ):
         mended_tiles.check_fields(town)
         fillings = list[Filling]()
@@ -105,8 +107,9 @@ def complete(
         place = mended_tiles.homes_in_files if one_per_file else mended_tiles.homes_in_tiles
         homes = place(town, fillings, reader.kinds)
         code = int((reader.kinds == BUILDING).argmax()) or _ASPRS_BUILDING
-        notes = mended_tiles.write(town, fillings, homes, outputs, code)
-        fillings = [filling.only(own >= 0) for filling, own in zip(fillings, homes, strict=True)]
+        drafts = {name: draft / path.name for name, path in outputs.items()}
+        notes = mended_tiles.write(town, fillings, homes, drafts, code, threads.count)
+        fillings = [filling[own >= 0] for filling, own in zip(fillings, homes, strict=True)]
         result = RoofCompletion(
             _summaries(town.buildings, fillings),
             sum(len(filling.xyz) for filling in fillings),
@@ -118,8 +121,7 @@ def complete(
             town.problems,
         )
         if report:
-            with whole_file(page) as draft:
-                files.write_completion_page(draft, result, fillings, town)
+            files.write_completion_page(draft / page.name, result, fillings, town)
     return result
 
 

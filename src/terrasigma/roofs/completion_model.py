@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import shapely
@@ -13,15 +12,16 @@ from scipy.spatial import KDTree
 
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import write_model
+from terrasigma.lidar.rowwise import Rowwise
 from terrasigma.roofs.buildings import Building
-from terrasigma.roofs.completion_network import LEVEL, Draft, Refined, draft, refine
+from terrasigma.roofs.completion_network import Draft, Refined, draft, refine
 from terrasigma.roofs.kernels import Floats
 from terrasigma.roofs.layers import Layers
 from terrasigma.roofs.model_files import opened, trial_roof
 from terrasigma.roofs.tokens import Tokens
+from terrasigma.uncertainty.regression import HALF_WIDTH
 
 KIND = "roof-completion"
-SIGMAS_IN_BOUND = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 _FINEST_METRES, _COMPANY = 0.15, 20
 # A hole has a place this far from any point, in metres and in spacings. Scan lines leave less.
@@ -33,12 +33,10 @@ _PLACES_AT_ONCE = 4096
 _WALL_METRES = 0.6
 
 
-class Filling(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Filling(Rowwise):
     xyz: NDArray[np.float64]
     sigma: Floats
-
-    def only(self, kept: NDArray[np.bool_]) -> Filling:
-        return Filling(self.xyz[kept], self.sigma[kept])
 
 
 NOTHING = Filling(np.empty((0, 3)), np.empty(0, np.float32))
@@ -77,16 +75,16 @@ class CompletionModel:
             odds = _refined(net, made, scouts / radius).odds
             is_tried |= odds[KDTree(scouts).query(plan)[1]] > _SCOUT_ODDS
         found = self._at(net, tokens, made, plan[is_tried], is_inside[is_tried])
-        found = found.only(_in_holes(found.xyz[:, :2], tree, step))
-        return _joined([found, self._walls(tokens, made, found)])
+        found = found[_in_holes(found.xyz[:, :2], tree, step)]
+        return Filling.joined([found, self._walls(tokens, made, found)])
 
     def _walls(self, tokens: Tokens, made: Draft, roof: Filling) -> Filling:
         """The drafted points that hang below new roof, as the returns from its walls would."""
         xyz = tokens.to_world(0, made.stages[-1][0] * tokens.radius[0])
-        sigma = np.exp(made.log_bounds[0]) * tokens.radius[0] * self.widening[0] / SIGMAS_IN_BOUND
+        sigma = np.exp(made.log_bounds[0]) * tokens.radius[0] * self.widening[0] / HALF_WIDTH
         above = KDTree(roof.xyz[:, :2]).query(xyz[:, :2], distance_upper_bound=_WALL_METRES)[1]
         drops = np.append(roof.xyz[:, 2], -np.inf)[above] - xyz[:, 2]
-        return Filling(xyz, sigma.astype(np.float32)).only(drops > _WALL_METRES)
+        return Filling(xyz, sigma.astype(np.float32))[drops > _WALL_METRES]
 
     def _at(
         self, net: Layers, tokens: Tokens, made: Draft, plan: NDArray, is_inside: NDArray[np.bool_]
@@ -94,12 +92,12 @@ class CompletionModel:
         radius = tokens.radius[0]
         refined, column = _refined(net, made, plan / radius), is_inside.astype(int)
         bounds = np.exp(refined.log_bounds[np.arange(len(plan)), column]) * radius
-        sigma = bounds * np.take(self.widening, column) / SIGMAS_IN_BOUND
+        sigma = bounds * np.take(self.widening, column) / HALF_WIDTH
         xyz = tokens.to_world(0, np.column_stack([plan, refined.height * radius]))
         found = Filling(xyz, sigma.astype(np.float32))
         # Without one place that it is fairly sure of, a guess is only the blur of an edge.
         is_sure = (refined.odds > _SURE_ODDS).any()
-        return found.only(is_inside | (is_sure & (refined.odds > self.least_odds)))
+        return found[is_inside | (is_sure & (refined.odds > self.least_odds))]
 
     def _in_windows(
         self, xyz: NDArray, tree: KDTree, step: float, outline: shapely.Geometry
@@ -115,7 +113,7 @@ class CompletionModel:
             tokens = Tokens.of([xyz[tree.query_ball_point(middle, max(enough, _WINDOW_METRES))]])
             local, is_inside = tokens.to_frame(0, _raised(own))[:, :2], np.ones(len(own), bool)
             parts.append(self._at(net, tokens, draft(net, tokens), local, is_inside))
-        return _joined(parts)
+        return Filling.joined(parts)
 
     def save(self, path: Path) -> None:
         names = "least_odds", "widening", "training"
@@ -134,10 +132,6 @@ class CompletionModel:
                 raise InputError("its answers are not finite")
             least_odds, training = float(about["least_odds"]), dict(about["training"])
             return cls(net.weights, least_odds, (guessed, known), training, name, file.sha256)
-
-
-def _joined(parts: list[Filling]) -> Filling:
-    return Filling(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _refined(net: Layers, made: Draft, plan: NDArray) -> Refined:

@@ -12,7 +12,6 @@ import numpy as np
 from terrasigma.roofs.layers import Array, Layers, join_heads, split_heads
 from terrasigma.roofs.tokens import Tokens
 
-LEVEL = 0.9
 _WIDTH, _HEADS = 48, 4
 _LEVELS, _NEIGHBOURS = (64, 24), 12
 _N_COARSE = 16
@@ -47,7 +46,7 @@ class Refined(NamedTuple):
     odds: Array
     """The log odds that roof is missing here."""
     log_bounds: Array
-    """With the chance `LEVEL` a real point is this near; and the same where roof is known to be."""
+    """With the chance `COVERAGE` a real point is this near; and the same where roof is known."""
 
 
 def draft(net: Layers, tokens: Tokens) -> Draft:

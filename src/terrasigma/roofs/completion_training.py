@@ -13,11 +13,12 @@ from torch.nn import functional
 from terrasigma.nets.training import Schedule, fit
 from terrasigma.progress import Progress, silent
 from terrasigma.roofs import damage, kernels
-from terrasigma.roofs.completion_network import LEVEL, draft, refine
+from terrasigma.roofs.completion_network import draft, refine
 from terrasigma.roofs.kernels import Floats
 from terrasigma.roofs.tokens import Tokens
 from terrasigma.roofs.torch_layers import TorchLayers
 from terrasigma.roofs.type_training import shaken
+from terrasigma.uncertainty.regression import COVERAGE
 
 _BATCH, _WHOLE_SHARE = 32, 0.19
 _N_REMOVED, _N_TARGETS, _N_AROUND, _N_ANYWHERE = 640, 192, 64, 24
@@ -104,7 +105,7 @@ def _loss(net: TorchLayers, batch: _Batch) -> Tensor:
 def _bound_scores(misses: Tensor, log_bounds: Tensor) -> Tensor:
     """The quantile loss, which is least where a bound holds its level and is tight."""
     excess = misses - log_bounds.clamp(max=3).exp()
-    return torch.maximum(LEVEL * excess, (LEVEL - 1) * excess)
+    return torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
+from terrasigma.geometry.ranges import ranges
 from terrasigma.lidar.instances import runs as cell_sets
 from terrasigma.lidar.instances.outlines import Outlines
 from terrasigma.lidar.instances.plans import SIDE
@@ -110,5 +111,5 @@ class _Strips:
         west, south, east, north = outline.bounds
         strips = np.arange(west // _STRIP_METRES, east // _STRIP_METRES + 1)
         firsts, lasts = (self._keys.searchsorted(strips + 1j * y) for y in (south, north))
-        near = self._xyz[cell_sets.ranges(firsts, lasts - firsts)]
+        near = self._xyz[ranges(firsts, lasts - firsts)]
         return near[shapely.contains_xy(outline, near[:, 0], near[:, 1])]

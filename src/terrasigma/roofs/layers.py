@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from terrasigma.errors import InputError
+from terrasigma.nets.image_patches import patches
 
 Array = Any
 """Of NumPy or of PyTorch."""
@@ -41,10 +41,7 @@ class Layers:
 
     def convolve(self, name: str, images: Array, width: int, stride: int) -> Array:
         """3×3, on (n, height, width, channels)."""
-        padded = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)])
-        windows = sliding_window_view(padded, (3, 3), (1, 2))[:, ::stride, ::stride]
-        patches = windows.transpose(0, 1, 2, 4, 5, 3).reshape(*windows.shape[:3], -1)
-        return self.dense(name, patches, width, 1.4)
+        return self.dense(name, patches(images, stride), width, 1.4)
 
     def relu(self, x: Array) -> Array:
         return np.maximum(x, 0)

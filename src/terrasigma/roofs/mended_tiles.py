@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from terrasigma.compiled.workers import ahead
 from terrasigma.errors import InputError, OutputError
 from terrasigma.geometry.clusters import connected
 from terrasigma.io.las import FLAGS_BYTE, RETURNS_BYTE, Points
@@ -114,26 +115,32 @@ def check_fields(town: Town) -> None:
 
 
 def write(
-    town: Town, fillings: Sequence[Filling], homes: Homes, outputs: Mapping[str, Path], code: int
+    town: Town,
+    fillings: Sequence[Filling],
+    homes: Homes,
+    outputs: Mapping[str, Path],
+    code: int,
+    threads: int,
 ) -> list[str]:
     """New points have the class `code`. Gives the writers' notes."""
     parts: list[list[Filling]] = [[] for _ in town.members]
     for filling, own in zip(fillings, homes, strict=True):
         for k in np.unique(own[own >= 0]):
-            parts[k].append(filling.only(own == k))
-    notes = list[str]()
-    for member, added in zip(town.members, parts, strict=True):
-        tile = member.tile
+            parts[k].append(filling[own == k])
+
+    def mend(k: int) -> tuple[str, ...]:
+        member, tile = town.members[k], town.members[k].tile
         with rewrite_tile(tile, outputs[member.name], FIELDS, excerpt=True) as writer:
             for points in tile.chunks(CHUNK_POINTS):
                 sigma = points.field("sigma") if "sigma" in tile.field_names else np.nan
                 values = np.broadcast_to(np.reshape(sigma, (-1, 1)), (len(points), 1))
                 writer.write(points, points.classification, values)
-            for filling in added:
+            for filling in parts[k]:
                 codes = np.full(len(filling.xyz), code, np.uint8)
                 writer.write(_records(member, filling.xyz), codes, filling.sigma[:, None])
-        notes += writer.notes
-    return list(dict.fromkeys(notes))
+        return writer.notes
+
+    return list({note: None for own in ahead(mend, range(len(parts)), threads) for note in own})
 
 
 def _records(member: Member, xyz: NDArray[np.float64]) -> Points:

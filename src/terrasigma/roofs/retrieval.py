@@ -90,10 +90,15 @@ def search(
     layer, page = files.names(output, "matches.gpkg", report)
     ids, given = _ids_and_roofs(like)
     single = replace(reader, one_per_file=True, footprints=None, id_field=None, classes="auto")
-    inputs = [*model_files(model, KIND), *single.paths(given)]
+    outputs = [path for path in (layer, page) if path]
     with (
         single.town(given) as asked,
-        reader.town(source, [path for path in (layer, page) if path], overwrite, inputs) as town,
+        reader.town(
+            source,
+            outputs,
+            overwrite,
+            [*model_files(model, KIND), *(m.location for m in asked.members)],
+        ) as town,
         Workers(workers) as threads,
         ExitStack() as stack,
     ):

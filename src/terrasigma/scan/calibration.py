@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
 
-from terrasigma.scan.scoring import HALF_WIDTH, RIGHT, interval_scores
+from terrasigma.scan.scoring import RIGHT, interval_scores
 from terrasigma.scan.surfaces import Surface
 from terrasigma.scan.volume import CHANCE, SCALE, SPREAD
+from terrasigma.uncertainty.regression import HALF_WIDTH
 
 N_SIGNS = 5
 WANTED_PRECISION = 0.86

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from terrasigma.errors import InputError
+from terrasigma.geometry.ranges import ranges
 from terrasigma.scan.blocks import FARTHEST_BLOCK, SIDE, WITHIN, Blocks, Grid, distinct
 from terrasigma.scan.points import agreed, open_sides, planes, thinned
 from terrasigma.scan.visibility import visible
@@ -103,10 +104,7 @@ def seen_from(viewpoints: NDArray, xyz: NDArray, grid: Grid) -> Blocks:
             raise InputError("a --viewpoint is far from every point; give it as the cloud has it")
         counts = np.where(lengths < 4 * _FARTHEST_EYE, lengths - TRUNCATION, 0).clip(0).astype(int)
         for part in np.array_split(np.arange(len(rays)), counts.sum() // _STEPS_AT_ONCE + 1):
-            ray = part.repeat(counts[part])
-            steps = np.arange(len(ray)) - (counts[part].cumsum() - counts[part]).repeat(
-                counts[part]
-            )
+            ray, steps = part.repeat(counts[part]), ranges(0, counts[part])
             voxels = np.rint(start + rays[ray] * (steps / lengths[ray])[:, None]).astype(np.int64)
             found = filled(
                 found, Blocks.of_voxels(voxels, np.full(len(ray), FREE, np.int8), UNSEEN)

@@ -11,13 +11,11 @@ from terrasigma.io.depth_frames import DepthFrames
 from terrasigma.scan.blocks import Blocks, Grid, distinct
 from terrasigma.scan.fusion import fuse_frames
 from terrasigma.scan.volume import TRUNCATION, UNSEEN, Volume, distances
-from terrasigma.uncertainty.regression import interval_score
+from terrasigma.uncertainty.regression import COVERAGE, HALF_WIDTH, interval_score
 
 RIGHT, MISSING = 0.05, 0.06
 """In metres: a point this near the true surface is right; true surface this far from the given one
 is missing."""
-COVERAGE, HALF_WIDTH = 0.9, 1.6449
-"""The interval, and its half-width in sigmas."""
 _TRUTH_VOXEL = 0.02
 
 

@@ -1,12 +1,18 @@
 """Split an ensemble's doubt about a number into two variances, and score intervals."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from terrasigma.errors import InputError
 from terrasigma.uncertainty._arrays import as_floats, require_shape
+
+COVERAGE = 0.9
+"""Of the intervals that results give."""
+HALF_WIDTH = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+"""Of such an interval, in the sigmas of a normal error."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma.geometry.ranges import ranges
 from terrasigma.geometry.ticks import TICK, Cloud
 from terrasigma.lidar.instances import runs as cell_sets
 from terrasigma.lidar.instances.found import Found, Objects
@@ -145,6 +146,6 @@ def _grouped(how: np.ufunc, values: NDArray, groups: Numbers) -> NDArray:
     # Most groups have one row, and `reduceat` is slow on those.
     counts = np.diff(firsts, append=len(order))
     if len(several := np.flatnonzero(counts > 1)):
-        rows, counts = order[cell_sets.ranges(firsts[several], counts[several])], counts[several]
+        rows, counts = order[ranges(firsts[several], counts[several])], counts[several]
         reduced[several] = how.reduceat(values[rows], counts.cumsum() - counts)
     return reduced

@@ -9,10 +9,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma.geometry.ranges import ranges
 from terrasigma.lidar.instances.kernels import rings as traced
 from terrasigma.lidar.instances.kernels.cells import Numbers
 from terrasigma.lidar.instances.plans import SIDE
-from terrasigma.lidar.instances.runs import NO_RUNS, Runs, in_order, ranges
+from terrasigma.lidar.instances.runs import NO_RUNS, Runs, in_order
 
 _LEAST_EDGES, _SPECK_RATIO = 10, 5
 """A shorter ring is left out, if its object has one that many times as long."""

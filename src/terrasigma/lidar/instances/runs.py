@@ -2,15 +2,11 @@
 
 import numpy as np
 
+from terrasigma.geometry.ranges import ranges
 from terrasigma.lidar.instances.kernels.cells import Numbers
 
 Runs = Numbers
 NO_RUNS = np.empty((0, 4), np.int64)
-
-
-def ranges(firsts: Numbers, counts: Numbers) -> Numbers:
-    """`count` numbers from each first, one range after another."""
-    return np.repeat(firsts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
 
 
 def joined(parts: list[Runs], n_owners: list[int]) -> Runs:
