@@ -33,7 +33,7 @@ def load_model(text: str, device: str = "auto", exact: bool = False) -> DepthMod
             raise InputError(f"--model {text} is not zoedepth, metric3d, a hub name or a path")
         kind = "metric3d" if is_onnx else "zoedepth"
     if kind == "metric3d":
-        require_extra("road", ("onnxruntime", "huggingface_hub"), "Metric3D")
+        require_extra("metric3d", ("onnxruntime", "huggingface_hub"), "Metric3D")
         from terrasigma.road.models.metric3d import Metric3D
 
         return Metric3D(source or HUB_NAMES[kind], device)
