@@ -124,3 +124,30 @@ def test_finer_classes_count_as_their_whole_only_against_a_scheme_without_them(s
         == 0.8
     )
     assert score(3, dales, options={"scheme": "dales"}).accuracy == 0.2
+
+
+def test_two_folders_score_as_one_tile_that_holds_them_all(score, tmp_path):
+    random = np.random.default_rng(2)
+    (codes, truth), confidence = random.choice([2, 5, 6], (2, N)), random.integers(1, 256, N) / 256
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    for folder in (ours, theirs):
+        folder.mkdir()
+    for name, rows in (("a", slice(1000)), ("b", slice(1000, None))):
+        own = {"classification": codes[rows], "confidence": confidence[rows]}
+        write_tile(ours / f"{name}.laz", XYZ[rows], **own)
+        write_tile(theirs / f"{name}.las", XYZ[rows], classification=truth[rows])
+    write_tile(ours / "unchecked.laz", XYZ)
+    pooled = evaluate(ours, theirs)
+    assert pooled.accuracy == (codes == truth).mean()
+    assert pooled == score(codes, truth, confidence=confidence)
+    with pytest.raises(InputError, match="two files or two folders"):
+        evaluate(ours, theirs / "a.las")
+    (ours / "b.laz").unlink()
+    with pytest.raises(InputError, match=r"no tile named like .*b\.las"):
+        evaluate(ours, theirs)
+
+
+def test_a_reference_that_leaves_much_in_class_1_is_pointed_out(score):
+    ground, half = np.full(N, 2), np.arange(N) % 2 == 0
+    assert "100% of the errors are on the reference's class 1" in score(ground, 2 - half).notes[-1]
+    assert "class 1" not in " ".join(score(ground, 2 + 4 * half).notes)

@@ -1,6 +1,6 @@
-"""`evaluate`: a classified tile against its reference."""
+"""`evaluate`: classified tiles against their references."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from terrasigma import uncertainty
 from terrasigma.errors import InputError
-from terrasigma.io.las import Points, open_tile
+from terrasigma.io.folders import tile_paths
+from terrasigma.io.las import Points, Tile, open_tile
+from terrasigma.io.locations import local
 from terrasigma.lidar.class_sets import has_sets
 from terrasigma.lidar.schemes import N_CODES, Scheme, load_scheme
 from terrasigma.lidar.set_scores import SetScores, SetTally
@@ -19,6 +21,7 @@ from terrasigma.progress import Progress, silent
 # Confidences are counted at this many levels, which holds terrasigma's own exactly.
 _LEVELS = 1 << 16
 _COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
+_NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -79,69 +82,123 @@ def evaluate(
 ) -> Evaluation:
     """Score the classes of `predicted`. Both files must hold the same points in the same order.
 
+    Two folders are scored as one, with their tiles paired by name.
     `scheme` says what the codes of both mean, unless the reference has a `reference_scheme`.
     """
     ours = load_scheme(scheme)
     theirs = ours if reference_scheme is None else load_scheme(reference_scheme)
     ours, theirs = ours.merged_into(theirs.names), theirs.merged_into(ours.names)
-    tile, truth_tile = open_tile(predicted), open_tile(reference)
-    if tile.point_count != truth_tile.point_count:
-        raise InputError(
-            f"{tile.path} has {tile.point_count:,} points and {truth_tile.path} has "
-            f"{truth_tile.point_count:,}; both must hold the same points in the same order"
-        )
+    tiles = _paired(Path(predicted), Path(reference))
     name_of = [ours.class_name(code) for code in range(N_CODES)]
     is_right = theirs.allowed(name_of)
     labelled = ~np.isin(np.arange(N_CODES), [*theirs.unlabelled, *theirs.synthetic])
-    notes = [*tile.notes, *truth_tile.notes]
-    has_confidence = "confidence" in tile.field_names
-    if not has_confidence:
-        notes.append(f"{tile.path.name} has no confidence field, so calibration is not scored")
+    notes = [note for pair in tiles for tile in pair for note in tile.notes]
+    own = [tile for tile, _ in tiles]
+    lacking = [tile.path.name for tile in own if "confidence" not in tile.field_names]
+    notes += [
+        f"{name} has no confidence field, so calibration is not scored" for name in lacking[:1]
+    ]
 
-    sets = SetTally(tile, is_right) if has_sets(tile) else None
-    pairs, outcomes, done = np.zeros((N_CODES, N_CODES), np.int64), np.zeros(2 * _LEVELS + 2), 0
-    chunks = zip(tile.chunks(CHUNK_POINTS), truth_tile.chunks(CHUNK_POINTS), strict=True)
-    for points, truth in chunks:
-        _require_same_points(points, truth, done)
+    sets = SetTally(own, is_right) if all(map(has_sets, own)) else None
+    pairs, outcomes = np.zeros((N_CODES, N_CODES), np.int64), np.zeros(2 * _LEVELS + 2)
+    unscaled: set[str] = set()
+    done, total = 0, sum(tile.point_count for tile in own)
+    for points, truth in _chunks(tiles):
+        name, confidence = points.tile.path.name, None
         scored = labelled[truth.classification] & ~(truth.withheld | truth.synthetic)
-        if has_confidence:
-            confidence = points.field("confidence")
-            if confidence.ndim > 1 or ((confidence < 0) | (confidence > 1)).any():
-                has_confidence = False
-                notes.append(f"{tile.path.name} has a confidence that is not from 0 to 1")
+        if "confidence" in points.tile.field_names and name not in unscaled:
+            values = points.field("confidence")
+            if values.ndim > 1 or ((values < 0) | (values > 1)).any():
+                unscaled.add(name)
+                notes.append(f"{name} has a confidence that is not from 0 to 1")
             else:
                 # Such points kept their input class, which may well be the reference's own.
-                scored &= ~np.isnan(confidence)
+                scored &= ~np.isnan(values)
+                confidence = values[scored]
         true_codes, codes = truth.classification[scored], points.classification[scored]
         pairs += uncertainty.confusion_matrix(true_codes, codes, N_CODES)
-        if has_confidence:
-            levels = np.rint(confidence[scored] * np.float64(_LEVELS)).astype(np.intp)
+        if confidence is not None:
+            levels = np.rint(confidence * np.float64(_LEVELS)).astype(np.intp)
             outcomes += np.bincount(2 * levels + is_right[true_codes, codes], None, len(outcomes))
         if sets:
             sets.add(points, scored, true_codes)
         done += len(points)
-        progress("Comparing", done, tile.point_count)
+        progress("Comparing", done, total)
     if not pairs.any():
         raise InputError(
-            f"{truth_tile.path} has no labelled point that {tile.path} assessed; check that the "
+            f"{reference} has no labelled point that {predicted} assessed; check that the "
             "reference is classified and comes second, and check --scheme"
         )
 
     if sets and not sets.is_readable:
-        notes.append(f"{tile.path.name} has set fields that hold no sets, so they are not scored")
+        notes.append(
+            f"{Path(predicted).name} has set fields that hold no sets, so they are not scored"
+        )
         sets = None
+    notes += _note_on_unclassified(pairs, is_right, theirs)
     classes, confusion = _by_class(pairs, is_right, name_of, theirs)
     return Evaluation(
-        points=tile.point_count,
+        points=total,
         scored=int(pairs.sum()),
         accuracy=float(pairs[is_right].sum() / pairs.sum()),
         miou=float(np.mean([c.iou for c in classes if c.points] or np.nan)),
         classes=classes,
         confusion=confusion,
-        calibration=_calibration(outcomes) if has_confidence else None,
-        notes=tuple(notes),
+        calibration=None if lacking or unscaled else _calibration(outcomes),
+        notes=tuple(dict.fromkeys(notes)),
         sets=sets.scores(theirs.label_names()) if sets else None,
     )
+
+
+def _paired(predicted: Path, reference: Path) -> list[tuple[Tile, Tile]]:
+    if predicted.is_dir() != reference.is_dir() and predicted.exists() and reference.exists():
+        raise InputError(f"{predicted} and {reference} must be two files or two folders")
+    paths = [(predicted, reference)]
+    if predicted.is_dir():
+        ours, theirs = (_by_stem(folder) for folder in (predicted, reference))
+        # Checked labels often cover only a few tiles, but none may go unscored unnoticed.
+        if alone := [path for stem, path in theirs.items() if stem not in ours]:
+            raise InputError(f"{predicted} has no tile named like {alone[0]}; classify that too")
+        paths = [(ours[stem], path) for stem, path in theirs.items()]
+    tiles = [(open_tile(first), open_tile(second)) for first, second in paths]
+    for tile, truth in tiles:
+        if tile.point_count != truth.point_count:
+            raise InputError(
+                f"{tile.path} has {tile.point_count:,} points and {truth.path} has "
+                f"{truth.point_count:,}; both must hold the same points in the same order"
+            )
+    return tiles
+
+
+def _by_stem(folder: Path) -> dict[str, Path]:
+    """A tile is the same tile once it has been compressed."""
+    paths: dict[str, Path] = {}
+    for path in local(tile_paths(folder, las_first=True)):
+        if (other := paths.setdefault(path.stem, path)) != path:
+            raise InputError(f"{other} and {path.name} have one name; keep only one in the folder")
+    return paths
+
+
+def _chunks(tiles: Sequence[tuple[Tile, Tile]]) -> Iterator[tuple[Points, Points]]:
+    for pair in tiles:
+        done = 0
+        for points, truth in zip(*(tile.chunks(CHUNK_POINTS) for tile in pair), strict=True):
+            _require_same_points(points, truth, done)
+            yield points, truth
+            done += len(points)
+
+
+def _note_on_unclassified(
+    pairs: NDArray[np.int64], is_right: NDArray[np.bool_], scheme: Scheme
+) -> Iterator[str]:
+    """Vendors leave much in class 1, and then a good result scores as a bad one."""
+    errors = (pairs * ~is_right).sum(axis=1)
+    is_other = scheme.label_names()[1] == "other"
+    if is_other and errors[1] > max(errors.sum() / 2, _NOTABLE_SHARE * pairs.sum()):
+        yield (
+            f"{errors[1] / errors.sum():.0%} of the errors are on the reference's class 1; if that "
+            "means not classified, give a --reference-scheme with unlabelled = [0, 1]"
+        )
 
 
 def _require_same_points(points: Points, other: Points, first: int) -> None:

@@ -23,7 +23,7 @@ class SetScore:
 @dataclass(frozen=True)
 class SetScores:
     promised: float | None
-    """The coverage that was asked for. None if the file no longer says."""
+    """The coverage that was asked for. None if the files no longer say, or differ."""
     overall: SetScore
     classes: tuple[SetScore, ...]
     """By the reference's label."""
@@ -32,8 +32,10 @@ class SetScores:
 class SetTally:
     """`is_right` says which predicted codes (columns) each true code allows."""
 
-    def __init__(self, tile: Tile, is_right: NDArray[np.bool_]) -> None:
-        self._tile, self._is_right = tile, is_right
+    def __init__(self, tiles: Sequence[Tile], is_right: NDArray[np.bool_]) -> None:
+        promises = {promised_coverage(tile) for tile in tiles}
+        self._promised = promises.pop() if len(promises) == 1 else None
+        self._is_right = is_right
         self._sums = np.zeros((3, N_CODES))
         self.is_readable = True
 
@@ -55,4 +57,4 @@ class SetTally:
         present = self._sums[0] > 0
         names = dict.fromkeys(label_of[code] for code in np.flatnonzero(present).tolist())
         classes = tuple(score(name, np.equal(label_of, name)) for name in names)
-        return SetScores(promised_coverage(self._tile), score("all", present), classes)
+        return SetScores(self._promised, score("all", present), classes)
