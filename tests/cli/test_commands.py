@@ -6,6 +6,8 @@ import pytest
 from commands import result_of, terrasigma
 from scenes import labels, write_survey, write_tile
 
+from terrasigma.shell import quoted
+
 HEAVY = [
     "numpy",
     "numba",
@@ -34,7 +36,11 @@ def test_the_demo_runs_without_pytorch_and_replaces_nothing_unasked(tmp_path):
     folder = tmp_path / "a démo"
     run = terrasigma("demo", "-o", folder)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.endswith(f"Report: {folder / 'audit' / 'report.html'}\n")
+    assert run.stdout.splitlines()[-3:] == [
+        f"Report: {folder / 'audit' / 'report.html'}",
+        f"Next, judge the findings: terrasigma review {quoted(folder / 'audit')}",
+        f"Next, measure the error rate: terrasigma accept {quoted(folder / 'audit')}",
+    ]
     assert "simulated" in run.stderr
     assert "--overwrite" in terrasigma("demo", "-o", folder).stderr
     scores = terrasigma("evaluate", folder / "classified.laz", folder / "simulated-truth.laz")

@@ -28,32 +28,24 @@ from terrasigma.cli import (
     train,
 )
 from terrasigma.cli.console import fail
+from terrasigma.cli.help import App
 
-app = typer.Typer(
-    help="Classify or audit lidar, and say where its classes are likely to be wrong.",
+app = App(
+    "Classify or audit lidar, and say where its classes are likely to be wrong.",
+    epilog="Start with `terrasigma demo`. Every command has its own --help.",
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo.demo,
-    classify.classify,
-    audit.audit,
-    review.review,
-    apply.apply,
-    accept.accept,
-    corridor.corridor,
-    objects.objects,
-    accuracy.accuracy,
-    train.train,
-    evaluate.evaluate,
-):
-    app.command()(command)
-app.add_typer(spectral.app, name="spectral")
-app.add_typer(roofs.app, name="roofs")
-app.add_typer(road.app, name="road")
-app.add_typer(scan.app, name="scan")
+for title, commands in {
+    "Classify": (demo.demo, classify.classify, train.train, evaluate.evaluate),
+    "Check a delivery": (audit.audit, review.review, apply.apply, accept.accept),
+    "Measure": (accuracy.accuracy, corridor.corridor, objects.objects),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=title)(command)
+for domain in (roofs, spectral, road, scan):
+    app.add_typer(domain.app, name=domain.__name__.rpartition(".")[2], rich_help_panel="Other data")
 
 
 def _show_version(wanted: bool) -> None:
@@ -83,9 +75,10 @@ def main() -> None:
     # Searching Numba's many objects for cycles is a fifth of a small tile's time.
     gc.set_threshold(1_000_000)
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="terrasigma", standalone_mode=False))
+        sys.exit(app(sys.argv[1:], prog_name="terrasigma", standalone_mode=False))
     except typer.TyperException as error:
-        fail(f"{error.format_message().rstrip('.')}; see --help")
+        message = error.format_message()
+        fail(message if message.endswith("?") else f"{message.rstrip('.')}; see --help")
     except (terrasigma.TerrasigmaError, OSError) as error:
         fail(str(error))
     finally:

@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,32 +5,25 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import terrasigma
-from terrasigma.cli import options
+from terrasigma.cli import console, options
 from terrasigma.cli.console import progress_bars, show, table
 
 if TYPE_CHECKING:
     from terrasigma.report.acceptance_facts import Acceptance
 
-# Not 1, which is what Python gives a crash.
-EXIT_CODES = {"accept": 0, "reject": 3, "inconclusive": 4}
+_EXIT_CODES = {"accept": 0, "reject": console.REJECTED, "inconclusive": console.INCONCLUSIVE}
 
 
 def accept(
     folder: options.AuditFolder,
-    contract: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Limits on errors, in TOML. By default the audit's contract, or else 2% overall.",
-        ),
-    ] = None,
+    contract: options.Contract = None,
     seed: Annotated[
         int | None,
-        typer.Option(help="For the draws from now on. By default the last, and at first random."),
+        typer.Option(help="For the draws from now on. Default: the last, and at first random."),
     ] = None,
     samples: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Draw N more points. By default, as many as seem needed."),
+        typer.Option(metavar="N", help="Draw N more points. Default: as many as seem needed."),
     ] = None,
     recheck: Annotated[
         bool, typer.Option("--recheck", help="Judge again the points that could not be told.")
@@ -48,7 +40,7 @@ def accept(
             folder, contract, seed=seed, samples=samples, recheck=recheck, progress=progress
         )
     show(result, _describe(result, folder), as_json)
-    raise typer.Exit(EXIT_CODES[result.decision])
+    raise typer.Exit(_EXIT_CODES[result.decision])
 
 
 def _describe(result: Acceptance, folder: Path) -> Iterator[str]:
@@ -74,10 +66,14 @@ def _describe(result: Acceptance, folder: Path) -> Iterator[str]:
     if result.cannot_accept:
         yield result.cannot_accept
     elif result.more_needed:
-        yield f"About {result.more_needed:,} more points are needed."
+        # At first it is the number that waits, rounded.
+        if result.judged or not result.waiting:
+            yield f"About {result.more_needed:,} more points are needed."
     elif result.decision == "inconclusive":
         yield "So far the sample leans toward neither answer, so it may take very many more."
-    if result.waiting and result.decision == "inconclusive":
-        command = f"terrasigma review {shlex.quote(str(folder))} --sample"
-        yield f"Judge the {result.waiting:,} waiting with `{command}`, then run this again."
     yield f"Report: {result.report}"
+    if result.waiting and result.decision == "inconclusive":
+        purpose = f"judge the {result.waiting:,} waiting and run this again"
+        yield console.next_step(purpose, "review", folder, "--sample")
+    elif result.decision == "reject":
+        yield console.next_step("see what to correct", "review", folder)

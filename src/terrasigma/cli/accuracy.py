@@ -7,21 +7,21 @@ import typer
 
 import terrasigma
 from terrasigma.cli import console, options
-from terrasigma.cli.accept import EXIT_CODES
-from terrasigma.cli.console import progress_bars, show, table
-from terrasigma.report.delivery_facts import problem_lines
+from terrasigma.cli.console import table
+from terrasigma.cli.engine import Engine, with_engine
 
 if TYPE_CHECKING:
     from terrasigma.report.accuracy_facts import Absolute, AccuracyResult
 
-_EXIT_CODES = {"fail": EXIT_CODES["reject"], "inconclusive": EXIT_CODES["inconclusive"]}
+_EXIT_CODES = {"fail": console.REJECTED, "inconclusive": console.INCONCLUSIVE}
 _LISTED = 8
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
+def _option(metavar: str, text: str, section: str | None = "Checkpoints") -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=section)
 
 
+@with_engine
 def accuracy(
     sources: Annotated[
         list[str], typer.Argument(metavar="IN...", help=f"Tiles: {options.SOURCES_HELP}.")
@@ -36,15 +36,16 @@ def accuracy(
         str | None, _option("CSV", "Surveyed points, to compare with the ground class.")
     ] = None,
     checkpoint_units: Annotated[
-        str | None, _option("UNITS", "Theirs: m, cm, mm, ft, us-ft, or a pair such as m,us-ft.")
+        str | None,
+        _option("UNITS", "Their units: m, cm, mm, ft, us-ft, or a pair such as m,us-ft."),
     ] = None,
     checkpoint_crs: Annotated[
-        str | None, _option("CRS", "Theirs, if not the tiles'. Heights are not transformed.")
+        str | None, _option("CRS", "Their CRS, if not the tiles'. Heights are not transformed.")
     ] = None,
     target_z_cm: Annotated[
-        float | None, _option("CM", "The vertical accuracy class that NVA must meet.")
+        float | None, _option("CM", "The vertical RMSE to meet on open ground (NVA).")
     ] = None,
-    target_xy_cm: Annotated[float | None, _option("CM", "The horizontal accuracy class.")] = None,
+    target_xy_cm: Annotated[float | None, _option("CM", "The horizontal RMSE to meet.")] = None,
     survey_z_cm: Annotated[
         float | None, _option("CM", "The checkpoints' own vertical RMSE.")
     ] = None,
@@ -53,31 +54,29 @@ def accuracy(
         float, _option("M", "A checkpoint further than this from the ground's points is uncovered.")
     ] = 10.0,
     local_m: Annotated[
-        float | None, _option("M", "The squares of local RMSE. Default: to hold five checkpoints.")
+        float | None,
+        _option("M", "The side of the squares of local RMSE. Default: to hold five points."),
     ] = None,
     quality_level: Annotated[
-        str | None, _option("NAME", "The level that must be met: QL0, QL1, QL2 or QL3.")
+        str | None, _option("NAME", "The level that must be met: QL0, QL1, QL2 or QL3.", None)
     ] = None,
-    thresholds: Annotated[Path | None, _option("FILE", "Your own quality levels, in TOML.")] = None,
+    thresholds: Annotated[
+        Path | None, _option("FILE", "Your own quality levels, in TOML.", None)
+    ] = None,
     strips: Annotated[
-        str, _option("BY", "Tell strips apart by point source id or GPS time: auto, id or time.")
+        str,
+        _option("BY", "Tell strips apart by point source id or GPS time: auto, id or time.", None),
     ] = "auto",
     scheme: options.Scheme = "asprs",
-    units: options.Units = None,
-    separate: options.Separate = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    *,
+    engine: Engine,
 ) -> None:
     """Measure positional accuracy: at checkpoints, between strips, and as density and voids.
 
     If a target or a level is given, it exits with 3 when that is missed, and with 4 when part of it
     cannot be tested.
     """
-    console.limit_codec(workers)
-    with progress_bars() as progress:
+    with engine.running() as shared:
         result = terrasigma.accuracy(
             sources,
             output,
@@ -94,24 +93,15 @@ def accuracy(
             thresholds=thresholds,
             strips=strips,
             scheme=scheme,
-            units=units,
-            separate=separate,
-            workers=workers,
-            memory=memory,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-            notify=console.notify,
+            **shared,
         )
-    show(result, _describe(result), as_json)
-    console.fail_if_incomplete(result.problems)
+    engine.finish(result, _describe(result))
     raise typer.Exit(_EXIT_CODES.get(result.verdict, 0))
 
 
 def _describe(result: AccuracyResult) -> Iterator[str]:
     from terrasigma.report import accuracy_words as words
 
-    yield from problem_lines(result.problems)
     if result.checkpoints:
         yield from _checkpoints(result, result.checkpoints)
         yield ""
@@ -144,6 +134,8 @@ def _describe(result: AccuracyResult) -> Iterator[str]:
     yield " ".join(words.level_sentence(result)).strip()
     if result.report:
         yield f"Report: {result.report}"
+    else:
+        yield "Nothing was written. -o DIR adds a report, with maps and tables."
 
 
 def _checkpoints(result: AccuracyResult, absolute: Absolute) -> Iterator[str]:

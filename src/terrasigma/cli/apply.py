@@ -6,7 +6,8 @@ import typer
 
 import terrasigma
 from terrasigma.cli import options
-from terrasigma.cli.console import progress_bars, show
+from terrasigma.cli.console import next_step, progress_bars, show
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.lidar.apply import ApplyResult
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 def apply(
     folder: options.AuditFolder,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The folder for the corrected tiles.")
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", help="The folder for the corrected tiles."),
     ],
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -23,16 +25,17 @@ def apply(
     """Write corrected copies of the tiles, in which only confirmed points change."""
     with progress_bars() as progress:
         result = terrasigma.apply(folder, output, overwrite=overwrite, progress=progress)
-    show(result, _describe(result), as_json)
+    show(result, _describe(result, folder), as_json)
 
 
-def _describe(result: ApplyResult) -> Iterator[str]:
-    n_tiles, n_corrected = len(result.tiles), sum(tile.changed > 0 for tile in result.tiles)
-    n_points, n_verdicts = result.changed, result.verdicts_applied
+def _describe(result: ApplyResult, folder: Path) -> Iterator[str]:
+    n_corrected = sum(tile.changed > 0 for tile in result.tiles)
     yield (
-        f"Changed {n_points:,} point{'s' * (n_points != 1)} in {n_corrected:,} of {n_tiles:,} "
-        f"tile{'s' * (n_tiles != 1)}, by {n_verdicts:,} verdict{'s' * (n_verdicts != 1)}."
+        f"Changed {count(result.changed, 'point')} in {n_corrected:,} of "
+        f"{count(len(result.tiles), 'tile')}, by {count(result.verdicts_applied, 'verdict')}."
     )
     if result.changed_copies:
         yield f"{result.changed_copies:,} of those points are copies in the tiles' buffers."
     yield f"Wrote {result.output}, with every change in {result.changes_file.name}"
+    if not result.changed:
+        yield next_step("confirm some findings", "review", folder)

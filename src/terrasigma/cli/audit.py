@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,8 +6,7 @@ import typer
 
 import terrasigma
 from terrasigma.cli import console, options
-from terrasigma.cli.console import progress_bars, show
-from terrasigma.report.delivery_facts import problem_lines
+from terrasigma.cli.engine import Engine, with_engine
 
 if TYPE_CHECKING:
     from terrasigma.lidar.audit import AuditResult
@@ -16,42 +14,30 @@ if TYPE_CHECKING:
 _LISTED = 10
 
 
+@with_engine
 def audit(
-    sources: Annotated[
-        list[str],
-        typer.Argument(metavar="IN...", help=f"Classified tiles: {options.SOURCES_HELP}."),
-    ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
-    ],
+    sources: options.ClassifiedTiles,
+    output: options.OutputFolder,
     scheme: options.Scheme = "asprs",
-    contract: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="The contract. No convention excuses a class that it requires."
-        ),
-    ] = None,
+    contract: options.Contract = None,
     index: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The tile index, or a list of the tiles that are due."),
+        typer.Option(
+            metavar="FILE", help="A tile index or list, to find the tiles that are missing."
+        ),
     ] = None,
     findings_only: Annotated[
         bool, typer.Option("--findings-only", help="Write no copies of the tiles.")
     ] = False,
     model: options.Model = "builtin",
-    units: options.Units = None,
-    separate: options.Separate = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier audit. Its verdicts are kept.")
-    ] = False,
-    as_json: options.Json = False,
+    *,
+    engine: Engine,
 ) -> None:
-    """Find the labels in a delivery that are likely to be wrong. Needs no truth."""
-    console.limit_codec(workers)
-    with progress_bars() as progress:
+    """Find the labels in a delivery that are likely to be wrong. Needs no truth.
+
+    With --overwrite, the verdicts on an earlier audit are kept.
+    """
+    with engine.running() as shared:
         result = terrasigma.audit(
             sources,
             output,
@@ -60,25 +46,18 @@ def audit(
             index=index,
             findings_only=findings_only,
             model=model,
-            units=units,
-            separate=separate,
-            workers=workers,
-            memory=memory,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-            notify=console.notify,
+            **shared,
         )
-    show(result, describe(result), as_json)
-    console.fail_if_incomplete(result.problems)
+    engine.finish(result, describe(result))
 
 
 def describe(result: AuditResult) -> Iterator[str]:
-    yield from problem_lines(result.problems)
-    count, share = result.findings, result.points_in_findings / result.points
-    covers = "finding covers" if count == 1 else "findings cover"
+    n, share = result.findings, result.points_in_findings / result.points
+    covers = "finding covers" if n == 1 else "findings cover"
     percent = "under 0.01%" if 0 < share < 1e-4 else f"{share:.2%}"
-    yield f"{count:,} {covers} {percent} of {result.points:,} points."
+    yield f"{n:,} {covers} {percent} of {result.points:,} points."
+    if result.worst_findings:
+        yield "Rank  Chance of an error"
     for finding in result.worst_findings[:_LISTED]:
         where = f"{finding.tile}: " * (len(result.tiles) > 1)
         yield f"{finding.rank:>4}  {finding.probability:>4.0%}  {where}{finding.reason}"
@@ -94,6 +73,7 @@ def describe(result: AuditResult) -> Iterator[str]:
         yield "This survey is unfamiliar to the model, so more findings than usual may be false."
     if result.skipped or result.tiles[1:]:
         yield console.tiles_written(result, result.folder)
-    folder = shlex.quote(str(result.folder))
-    yield f"Next: terrasigma review {folder}; for an error rate, terrasigma accept {folder}"
     yield f"Report: {result.report}"
+    if result.findings:
+        yield console.next_step("judge the findings", "review", result.folder)
+    yield console.next_step("measure the error rate", "accept", result.folder)

@@ -5,13 +5,15 @@ import typer
 
 import terrasigma
 from terrasigma.cli import console, options
-from terrasigma.cli.console import figure, progress_bars, show, table
-from terrasigma.report.delivery_facts import problem_lines
+from terrasigma.cli.console import figure, table
+from terrasigma.cli.engine import Engine, with_engine
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.lidar.classifying.result import ClassifyResult
 
 
+@with_engine
 def classify(
     sources: Annotated[
         list[str], typer.Argument(metavar="IN...", help=f"Point clouds: {options.SOURCES_HELP}.")
@@ -30,7 +32,8 @@ def classify(
         float | None,
         typer.Option(
             metavar="COVERAGE",
-            help="Add the classes that cannot be ruled out at 0.8, 0.9, 0.95 or 0.99.",
+            help="Add to each point the classes that cannot be ruled out at this level: "
+            "0.8, 0.9, 0.95 or 0.99.",
         ),
     ] = None,
     patches: Annotated[
@@ -43,7 +46,6 @@ def classify(
     patch_share: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of the area that the patches cover.")
     ] = 0.01,
-    units: options.Units = None,
     keep_classes: Annotated[
         list[str] | None,
         typer.Option(metavar="CODES", help="Input classes to leave as they are, such as 9,17."),
@@ -57,17 +59,16 @@ def classify(
     copc: Annotated[
         bool, typer.Option("--copc", help="Write COPC, which reorders the points.")
     ] = False,
-    separate: options.Separate = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    *,
+    engine: Engine,
 ) -> None:
-    """Classify tiles, with confidence, aleatoric and epistemic on every point."""
+    """Classify tiles, with a confidence on every point.
+
+    Two more fields part the doubt: aleatoric lies in the data, and epistemic in the model.
+    Run it again on a folder to go on after a stop.
+    """
     heights = options.numbers("--vegetation-heights", [vegetation_heights or ""], float)
-    console.limit_codec(workers)
-    with progress_bars() as progress:
+    with engine.running() as shared:
         result = terrasigma.classify(
             sources,
             output,
@@ -76,20 +77,12 @@ def classify(
             sets=sets,
             patches=patches,
             patch_share=patch_share,
-            units=units,
             keep_classes=options.numbers("--keep-classes", keep_classes or [], int),
             vegetation_heights=heights or None,
             copc=copc,
-            separate=separate,
-            workers=workers,
-            memory=memory,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-            notify=console.notify,
+            **shared,
         )
-    show(result, describe(result), as_json)
-    console.fail_if_incomplete(result.problems)
+    engine.finish(result, describe(result))
 
 
 def describe(result: ClassifyResult) -> Iterator[str]:
@@ -97,7 +90,7 @@ def describe(result: ClassifyResult) -> Iterator[str]:
         [f"{c.code:>3} {c.name}", f"{c.points:,}", figure(c.mean_confidence)]
         for c in result.classes
     ]
-    yield from table([["Class", "Points", "Confidence"], *rows])
+    yield from table([["Class", "Points", "Mean confidence"], *rows])
     if assessed := result.points - result.not_assessed:
         share = result.expected_errors / assessed
         yield f"The model expects {share:.1%} of {assessed:,} classified points to be wrong."
@@ -113,13 +106,15 @@ def describe(result: ClassifyResult) -> Iterator[str]:
         can_advise = not (result.patches_file or result.tiles)
         advice = " --patches FILE.laz writes what to label first." * can_advise
         yield f"There may be more errors than it expects.{advice}"
-    yield from problem_lines(result.problems)
     yield console.tiles_written(result, result.output) if result.tiles else f"Wrote {result.output}"
     if result.patches_file:
-        count, points = len(result.patches), sum(patch.points for patch in result.patches)
+        points = sum(patch.points for patch in result.patches)
         yield (
-            f"Wrote {result.patches_file}, with {points:,} points to correct in {count} "
-            f"patch{'es' * (count != 1)}. Leave class 0 as it is, then use `train --from`."
+            f"Wrote {result.patches_file}, with {points:,} points to correct in "
+            f"{count(len(result.patches), 'patch', 'patches')}. "
+            "Leave class 0 as it is, then use `train --from`."
         )
     if result.report:
         yield f"Report: {result.report}"
+    elif assessed:
+        yield "In a viewer, colour by `confidence` to see the doubt. --report adds a page of it."

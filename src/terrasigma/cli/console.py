@@ -13,8 +13,11 @@ from typing import Any, NoReturn
 
 from terrasigma.progress import Progress, silent
 from terrasigma.report.delivery_facts import UNREADABLE, Problem
+from terrasigma.report.wording import count
+from terrasigma.shell import command_line
 
-COULD_NOT_RUN = 2
+# Not 1, which is what Python gives a crash.
+COULD_NOT_RUN, REJECTED, INCONCLUSIVE = 2, 3, 4
 
 
 @contextmanager
@@ -74,10 +77,20 @@ def show(result: Any, lines: Iterable[str], as_json: bool) -> None:
         print(*map(one_line, lines), sep="\n")
 
 
+def next_step(purpose: str, *words: object) -> str:
+    return f"Next, {purpose}: {command_line('terrasigma', *words)}"
+
+
+def written(*paths: object, report: object = None) -> Iterator[str]:
+    yield from (f"Wrote {path}" for path in paths if path)
+    if report:
+        yield f"Report: {report}"
+
+
 def tiles_written(result: Any, folder: object) -> str:
-    count, buffered = len(result.tiles) - result.skipped, sum(t.buffered for t in result.tiles)
+    n_written, buffered = len(result.tiles) - result.skipped, sum(t.buffered for t in result.tiles)
     return (
-        f"Wrote {count:,} tile{'s' * (count != 1)} to {folder}"
+        f"Wrote {count(n_written, 'tile')} to {folder}"
         + f"; skipped {result.skipped:,} that an earlier run finished" * bool(result.skipped)
         + f"; {buffered:,} points that two tiles hold are counted once" * bool(buffered)
     )

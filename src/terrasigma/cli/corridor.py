@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,8 +5,8 @@ import typer
 
 import terrasigma
 from terrasigma.cli import console, options
-from terrasigma.cli.console import progress_bars, show
-from terrasigma.report.delivery_facts import problem_lines
+from terrasigma.cli.engine import Engine, with_engine
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.lidar.corridor import CorridorResult
@@ -15,14 +14,10 @@ if TYPE_CHECKING:
 _LISTED = 5
 
 
+@with_engine
 def corridor(
-    sources: Annotated[
-        list[str],
-        typer.Argument(metavar="IN...", help=f"Classified tiles: {options.SOURCES_HELP}."),
-    ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
-    ],
+    sources: options.ClassifiedTiles,
+    output: options.OutputFolder,
     limit: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,58 +33,45 @@ def corridor(
         ),
     ] = None,
     scheme: options.Scheme = "asprs",
-    units: options.Units = None,
-    separate: options.Separate = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier run. Its verdicts are kept.")
-    ] = False,
-    as_json: options.Json = False,
+    *,
+    engine: Engine,
 ) -> None:
-    """Fit power lines, measure their clearances, and find what needs rework or a reflight."""
-    console.limit_codec(workers)
-    with progress_bars() as progress:
+    """Fit power lines, measure their clearances, and find what needs rework or a reflight.
+
+    With --overwrite, the verdicts on an earlier run are kept.
+    """
+    with engine.running() as shared:
         result = terrasigma.corridor(
             sources,
             output,
             limit=",".join(limit) if limit else None,
             position_error=position_error,
             scheme=scheme,
-            units=units,
-            separate=separate,
-            workers=workers,
-            memory=memory,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-            notify=console.notify,
+            **shared,
         )
-    show(result, describe(result), as_json)
-    console.fail_if_incomplete(result.problems)
+    engine.finish(result, describe(result))
 
 
 def describe(result: CorridorResult) -> Iterator[str]:
     counts = result.counts
-    yield from problem_lines(result.problems)
     if counts.spans:
         yield (
-            f"{_count(counts.spans, 'span')}, {_count(counts.towers, 'tower')} and "
-            f"{_count(counts.conductors, 'conductor')}, which hold {counts.assigned_points:,} of "
+            f"{count(counts.spans, 'span')}, {count(counts.towers, 'tower')} and "
+            f"{count(counts.conductors, 'conductor')}, which hold {counts.assigned_points:,} of "
             f"{counts.wire_points:,} wire points at {100 * result.rms:.1f} cm RMS."
         )
         yield from _clearances(result)
     else:
-        yield f"No span was found among {_count(counts.wire_points, 'wire point')}."
+        yield f"No span was found among {count(counts.wire_points, 'wire point')}."
     if result.findings:
         yield f"Findings: {counts.rework:,} for rework and {counts.reflight:,} for reflight."
         for fault in result.findings[:_LISTED]:
             yield f"{fault.finding.rank:>6}  {fault.action:<8}  {fault.finding.reason}"
-        yield f"Next: terrasigma review {shlex.quote(str(result.folder))}"
     elif counts.spans:
         yield "Nothing was found that needs rework or a reflight."
     yield f"Report: {result.report}"
+    if result.findings:
+        yield console.next_step("judge the findings", "review", result.folder)
 
 
 def _clearances(result: CorridorResult) -> Iterator[str]:
@@ -101,7 +83,7 @@ def _clearances(result: CorridorResult) -> Iterator[str]:
     places, counts = summary.places_of(result.clearances), result.counts
     yield (
         f"Inside the limit ({summary.limits_text(result.limits)}): "
-        f"{_count(counts.likely_inside, 'place')} likely, and {counts.possibly_inside:,} possibly."
+        f"{count(counts.likely_inside, 'place')} likely, and {counts.possibly_inside:,} possibly."
         + " The tightest:"
         * (not places)
     )
@@ -112,7 +94,3 @@ def _clearances(result: CorridorResult) -> Iterator[str]:
             f"{round(c.along)} m along span {c.span}"
         )
     yield "As-flown clearance cannot prove compliance: limits apply at the worst sag and sway."
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"

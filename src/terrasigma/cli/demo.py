@@ -1,8 +1,5 @@
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 import terrasigma
 from terrasigma.cli import audit, classify, options
@@ -14,9 +11,7 @@ if TYPE_CHECKING:
 
 
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")] = Path(
-        "terrasigma-demo"
-    ),
+    output: options.OutputFolder = "terrasigma-demo",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -27,10 +22,11 @@ def demo(
 
 
 def _describe(result: DemoResult) -> Iterator[str]:
-    yield "1. Classify a survey. Against the simulator's truth:"
-    yield from headline(result.evaluation)
-    yield ""
+    yield "1. Classify a survey."
     yield from classify.describe(result.classified)
+    yield ""
+    yield "Against the simulator's truth:"
+    yield from headline(result.evaluation)
     yield ""
     share = result.planted / result.audited.points
     yield f"2. Plant mistakes in {share:.1%} of its true classes, and test that for acceptance."

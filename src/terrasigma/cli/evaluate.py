@@ -20,7 +20,7 @@ def evaluate(
         list[Path],
         typer.Argument(
             metavar="TILE...",
-            help="PREDICTED REFERENCE: a classified tile, then its true classes. "
+            help="PREDICTED REFERENCE: a classified tile or folder, then its true classes. "
             "With --model, REFERENCE...: labelled tiles or folders.",
         ),
     ],
@@ -33,13 +33,11 @@ def evaluate(
         ),
     ] = None,
     scheme: options.Scheme = "asprs",
-    reference_scheme: Annotated[
-        str | None, typer.Option(help="The reference's scheme, if it has another.")
-    ] = None,
+    reference_scheme: options.ReferenceScheme = None,
     units: options.Units = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a classified tile: IoU, confusion and calibration. Or compare models."""
+    """Score classes against true ones, or compare models: IoU, confusion and calibration."""
     if models:
         with progress_bars() as progress:
             comparison = terrasigma.compare(

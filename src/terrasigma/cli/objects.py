@@ -7,30 +7,34 @@ import typer
 
 import terrasigma
 from terrasigma.cli import console, options
-from terrasigma.report.delivery_facts import problem_lines
+from terrasigma.cli.engine import Engine, with_engine
 from terrasigma.report.objects_facts import Parts
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.lidar.instances.result import ObjectsResult
 
 
+@with_engine
 def objects(
     sources: Annotated[
         list[str],
         typer.Argument(metavar="IN...", help=f"Tiles, classified or not: {options.SOURCES_HELP}."),
     ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
-    ],
+    output: options.OutputFolder,
     scheme: options.Scheme = "asprs",
     classes: Annotated[
         str,
         typer.Option(
-            help="delivered, model, or auto: the model's for what the tiles do not label."
+            help="Whose classes to use: delivered, model, or auto, which takes the model's "
+            "for what the tiles do not label."
         ),
     ] = "auto",
     method: Annotated[
-        str, typer.Option(help="hybrid, edges, region-growing, model-fitting or clustering.")
+        str,
+        typer.Option(
+            help="How to part objects: hybrid, edges, region-growing, model-fitting or clustering."
+        ),
     ] = "hybrid",
     reference: Annotated[
         list[str] | None,
@@ -39,15 +43,21 @@ def objects(
     reference_kind: Annotated[
         str, typer.Option(help="What the polygons outline: building, tree, pole or wire.")
     ] = "building",
-    reference_scheme: Annotated[
-        str | None, typer.Option(help="The reference tiles' scheme. Default: --scheme.")
-    ] = None,
+    reference_scheme: options.ReferenceScheme = None,
     accuracy: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The accuracy.json of `accuracy`, for position."),
+        typer.Option(
+            metavar="FILE",
+            help="The accuracy.json that `accuracy` wrote, for the error of position.",
+        ),
     ] = None,
     combine: Annotated[
-        str, typer.Option(help="weighted, for a sum; or paper, for its equations 1, 6 and 7.")
+        str,
+        typer.Option(
+            metavar="RULE",
+            help="How to combine the uncertainties: weighted, for a sum; or paper, "
+            "for the equations of Sen and Turel.",
+        ),
     ] = "weighted",
     weights: Annotated[
         str | None,
@@ -60,17 +70,11 @@ def objects(
         float, typer.Option(help="Flag objects and tiles whose combined uncertainty is higher.")
     ] = 0.2,
     model: options.Model = "builtin",
-    units: options.Units = None,
-    separate: options.Separate = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    *,
+    engine: Engine,
 ) -> None:
     """Find buildings, trees, poles and wires, each with its uncertainty."""
-    console.limit_codec(workers)
-    with console.progress_bars() as progress:
+    with engine.running() as shared:
         result = terrasigma.objects(
             sources,
             output,
@@ -85,23 +89,16 @@ def objects(
             weights=weights,
             threshold=threshold,
             model=model,
-            units=units,
-            separate=separate,
-            workers=workers,
-            memory=memory,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-            notify=console.notify,
+            **shared,
         )
-    console.show(result, describe(result), as_json)
-    console.fail_if_incomplete(result.problems)
+    engine.finish(result, describe(result))
 
 
 def describe(result: ObjectsResult) -> Iterator[str]:
-    yield from problem_lines(result.problems)
-    count = f"{result.objects:,} object{'s' * (result.objects != 1)}"
-    yield f"{count}; {result.flagged:,} above {result.threshold:g}, to reclassify or check."
+    yield (
+        f"{count(result.objects, 'object')}; {result.flagged:,} flagged to reclassify or check, "
+        f"for a combined uncertainty above {result.threshold:g}."
+    )
     rows = [
         [own.name, f"{own.objects:,}", f"{own.flagged:,}"]
         + [console.figure(value) for value in (own.combined, *astuple(own.parts))]
@@ -109,11 +106,11 @@ def describe(result: ObjectsResult) -> Iterator[str]:
         if own.objects
     ]
     if rows:
-        parts = (part.name for part in fields(Parts))
-        yield from console.table([["", "count", "flagged", "combined", *parts], *rows])
+        parts = (part.name.replace("_", " ").capitalize() for part in fields(Parts))
+        yield from console.table([["Kind", "Count", "Flagged", "Combined", *parts], *rows])
     for own in result.reference:
         yield (
-            f"Of {own.references:,} reference {own.kind}{'s' * (own.references != 1)}, "
+            f"Of {count(own.references, f'reference {own.kind}')}, "
             f"{own.missed:,} missed, with {own.extra:,} extra. "
             f"Median AFI {console.figure(own.afi)}, CDM {console.figure(own.cdm)}, "
             f"boundary distance {console.figure(own.boundary_distance_m)} m."
@@ -121,4 +118,5 @@ def describe(result: ObjectsResult) -> Iterator[str]:
     if result.tiles[1:]:
         flagged = sum(tile.reclassify for tile in result.tiles)
         yield f"Tiles above the threshold: {flagged:,} of {len(result.tiles):,}."
+    yield f"Wrote {result.geopackage}, and {result.table} with the least sure first"
     yield f"Report: {result.report}"

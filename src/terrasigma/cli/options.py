@@ -17,17 +17,31 @@ Units = Annotated[
 ]
 AuditFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `audit` wrote.")]
 Model = Annotated[str, typer.Option(help="A model from `train`.")]
+_MACHINE = "Speed and memory"
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, help="Threads to use. Default: every core; on a cluster, one a task."),
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="Threads to use. Default: every core; on a cluster, one a task.",
+        rich_help_panel=_MACHINE,
+    ),
 ]
 Memory = Annotated[
     str | None,
-    typer.Option(metavar="SIZE", help="The most to use, such as 1GB. Default: from the machine."),
+    typer.Option(
+        metavar="SIZE",
+        help="The most to use, such as 1GB. Default: from the machine.",
+        rich_help_panel=_MACHINE,
+    ),
 ]
 Scheduler = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler. Needs the `cluster` extra."),
+    typer.Option(
+        metavar="ADDRESS",
+        help="Run on this Dask scheduler. Needs the `cluster` extra.",
+        rich_help_panel=_MACHINE,
+    ),
 ]
 Device = Annotated[
     str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")
@@ -39,13 +53,30 @@ Distil = Annotated[
     ),
 ]
 Separate = Annotated[
-    bool, typer.Option("--separate", help="Give no tile another's points as its context.")
+    bool, typer.Option("--separate", help="Take each tile alone, without its neighbours.")
 ]
 SOURCES_HELP = "files, folders, quoted patterns, text files that list them, or URLs"
 SCHEME_HELP = (
     "What the class codes mean: asprs, lidarhd, ahn, swisstopo, dales, ground-only or a TOML file."
 )
 Scheme = Annotated[str, typer.Option(help=SCHEME_HELP)]
+ReferenceScheme = Annotated[
+    str | None, typer.Option(help="The reference's scheme, if it is not --scheme.")
+]
+Contract = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="In TOML: the limits on errors, and the classes that are required. "
+        "Default: the one that the audit was given, or else 2% of points wrong.",
+    ),
+]
+ClassifiedTiles = Annotated[
+    list[str], typer.Argument(metavar="IN...", help=f"Classified tiles: {SOURCES_HELP}.")
+]
+OutputFolder = Annotated[
+    str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+]
 
 
 def numbers[Number](

@@ -1,19 +1,22 @@
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import terrasigma
 from terrasigma.cli import options
-from terrasigma.cli.console import show
+from terrasigma.cli.console import next_step, show
 
 if TYPE_CHECKING:
     from terrasigma.lidar.review import ReviewResult
 
 
 def review(
-    folder: options.AuditFolder,
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder that `audit` or `corridor` wrote.")
+    ],
     sample: Annotated[
         bool, typer.Option("--sample", help="Open the blind sample that `accept` drew.")
     ] = False,
@@ -22,7 +25,10 @@ def review(
         typer.Option(metavar="NAME", help="Stored with each verdict. Default: your login name."),
     ] = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, show_default=False, help="Default: a free one.")
+        int,
+        typer.Option(
+            min=0, max=65535, show_default=False, help="The port to serve on. Default: a free one."
+        ),
     ] = 0,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Print the address without opening it.")
@@ -56,6 +62,8 @@ def describe(result: ReviewResult) -> Iterator[str]:
     if result.reflights:
         yield f"Confirmed as needing a reflight: {result.reflights:,}."
     if result.confirmed > result.reflights:
-        yield f"`terrasigma apply {result.folder} -o OUT` writes the corrected tiles."
+        yield next_step("write the corrected tiles", "apply", result.folder, "-o", "corrected")
     if result.sample_judged and not result.sample_waiting:
-        yield f"`terrasigma accept {result.folder}` gives the decision."
+        yield next_step("get the decision", "accept", result.folder)
+    elif result.sample_waiting:
+        yield next_step("judge the blind sample", "review", result.folder, "--sample")

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 import terrasigma.road as road
 from terrasigma.cli import options
-from terrasigma.cli.console import fail, progress_bars, show, table
+from terrasigma.cli.console import fail, progress_bars, show, table, written
+from terrasigma.cli.help import App, Group
 from terrasigma.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from terrasigma.road.results import RoadResult
 
 
-class _MeasureByDefault(TyperGroup):
+class _MeasureByDefault(Group):
     """`road PHOTO` is short for `road measure PHOTO`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -26,11 +26,7 @@ class _MeasureByDefault(TyperGroup):
         )
 
 
-app = typer.Typer(
-    cls=_MeasureByDefault,
-    help="Measure objects in road photos, with error bars.",
-    rich_markup_mode=None,
-)
+app = App("Measure objects in road photos, with error bars.", cls=_MeasureByDefault)
 
 _Steps = Annotated[
     float | None,
@@ -207,7 +203,7 @@ def _measured(result: RoadResult) -> Iterator[str]:
         ]
         if rows:
             yield from ["", *table([["Metres (90%)", "Distance", "Height", "Width"], *rows]), ""]
-    yield from (f"Wrote {path}" for path in (result.geopackage, result.report) if path)
+    yield from written(result.geopackage, report=result.report)
 
 
 def _evaluated(result: RoadEvaluation) -> Iterator[str]:

@@ -6,7 +6,15 @@ import typer
 
 import terrasigma.roofs as roofs
 from terrasigma.cli import options
-from terrasigma.cli.console import fail_if_incomplete, limit_codec, progress_bars, show, table
+from terrasigma.cli.console import (
+    fail_if_incomplete,
+    limit_codec,
+    progress_bars,
+    show,
+    table,
+    written,
+)
+from terrasigma.cli.help import App
 
 if TYPE_CHECKING:
     from terrasigma.roofs.classification import RoofClassification
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
     from terrasigma.roofs.retrieval import RoofSearch
     from terrasigma.roofs.training import RoofTraining
 
-app = typer.Typer(help="Type, search and complete the roofs in lidar.", rich_markup_mode=None)
+app = App("Type, search and complete the roofs in lidar.")
 
 _Source = Annotated[
     list[str], typer.Argument(metavar="IN...", help=f"Tiles, as {options.SOURCES_HELP}.")
@@ -148,10 +156,6 @@ def _run(command: str, describe: Any, as_json: bool, **given: Any) -> None:
     fail_if_incomplete(result.problems)
 
 
-def _written(*paths: Path | None) -> Iterator[str]:
-    return (f"Wrote {path}" for path in paths if path)
-
-
 def _classified(result: RoofClassification) -> Iterator[str]:
     yield f"Found {len(result.roofs):,} roof{'s' * (len(result.roofs) != 1)}."
     if len(result.roofs) > _LISTED:
@@ -162,14 +166,14 @@ def _classified(result: RoofClassification) -> Iterator[str]:
             for roof in result.roofs
         )
         yield from table([["Id", "Type", "Confidence"], *rows])
-    yield from _written(result.geopackage, result.report)
+    yield from written(result.geopackage, report=result.report)
 
 
 def _found(result: RoofSearch) -> Iterator[str]:
     yield f"Searched {result.searched:,} roof{'s' * (result.searched != 1)}."
     rows = ([m.query, str(m.rank), m.id, m.type, f"{m.similarity:.3f}"] for m in result.matches)
     yield from table([["Like", "Rank", "Id", "Type", "Similarity"], *rows])
-    yield from _written(result.geopackage, result.report)
+    yield from written(result.geopackage, report=result.report)
 
 
 def _completed(result: RoofCompletion) -> Iterator[str]:
@@ -177,7 +181,7 @@ def _completed(result: RoofCompletion) -> Iterator[str]:
     yield f"Added {result.added:,} points to {mended:,} of {len(result.roofs):,} roofs."
     if result.outputs[1:]:
         yield f"Wrote {len(result.outputs):,} files to {result.outputs[0].parent}"
-    yield from _written(*result.outputs[: len(result.outputs) == 1], result.report)
+    yield from written(*result.outputs[: len(result.outputs) == 1], report=result.report)
 
 
 def _trained(result: RoofTraining) -> Iterator[str]:
@@ -185,4 +189,4 @@ def _trained(result: RoofTraining) -> Iterator[str]:
     if held := result.held_out:
         yield from table([["Type", "Roofs"], *([k, f"{n:,}"] for k, n in result.counts.items())])
         yield f"Held-out places: {held.accuracy:.1%} of {held.roofs:,} roofs, ECE {held.ece:.3f}."
-    yield from _written(result.model)
+    yield from written(result.model)

@@ -6,7 +6,8 @@ import typer
 
 import terrasigma.scan as scan
 from terrasigma.cli import options
-from terrasigma.cli.console import figure, progress_bars, show, table
+from terrasigma.cli.console import figure, progress_bars, show, table, written
+from terrasigma.cli.help import App
 
 if TYPE_CHECKING:
     from terrasigma.scan.completion import Completion
@@ -15,9 +16,7 @@ if TYPE_CHECKING:
     from terrasigma.scan.sources import Reading
     from terrasigma.scan.training import ScanTraining
 
-app = typer.Typer(
-    help="Fuse and complete partial 3D scans, with uncertainty.", rich_markup_mode=None
-)
+app = App("Fuse and complete partial 3D scans, with uncertainty.")
 
 _FRAMES_HELP = "A folder of depth frames with poses."
 _Scan = Annotated[
@@ -233,8 +232,7 @@ def _completed(result: Completion) -> Iterator[str]:
     )
     for view in result.next_views[:1]:
         yield f"Scan next from {_place(view.stand)}, toward {_place(view.look_at)}."
-    yield from (f"Wrote {path}" for path in (result.mesh, result.cloud, result.mean, result.std))
-    yield f"Open {result.report}"
+    yield from written(result.mesh, result.cloud, result.mean, result.std, report=result.report)
 
 
 def _trained(result: ScanTraining) -> Iterator[str]:

@@ -6,7 +6,8 @@ import typer
 
 import terrasigma.spectral as spectral
 from terrasigma.cli import options
-from terrasigma.cli.console import figure, progress_bars, show, table
+from terrasigma.cli.console import figure, progress_bars, show, table, written
+from terrasigma.cli.help import App
 from terrasigma.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from terrasigma.spectral.prediction import SpectralPrediction
     from terrasigma.spectral.training import SpectralTraining
 
-app = typer.Typer(help="Segment hyperspectral images, with uncertainty.", rich_markup_mode=None)
+app = App("Segment hyperspectral images, with uncertainty.")
 
 _Cube = Annotated[
     Path, typer.Argument(metavar="CUBE", help="A GeoTIFF, or ENVI data or its header.")
@@ -171,7 +172,7 @@ def _predicted(result: SpectralPrediction) -> Iterator[str]:
             f"The model expects {result.expected_error:.1%} to be wrong. "
             f"{result.untrusted:.0%} lie in regions unlike its labelled pixels."
         )
-    yield from (f"Wrote {path}" for path in (result.output, result.mask, result.report) if path)
+    yield from written(result.output, result.mask, report=result.report)
 
 
 def _evaluated(result: SpectralEvaluation) -> Iterator[str]:
@@ -188,5 +189,4 @@ def _evaluated(result: SpectralEvaluation) -> Iterator[str]:
         for c in result.classes
     ]
     yield from ["", *table([["Class", "Pixels", "IoU", "Precision", "Recall"], *rows])]
-    if result.report:
-        yield f"Wrote {result.report}"
+    yield from written(report=result.report)

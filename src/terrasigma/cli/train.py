@@ -103,3 +103,4 @@ def _describe(result: TrainResult) -> Iterator[str]:
             f"at temperature {result.temperature:.2f}."
         )
     yield f"Wrote {result.model}"
+    yield console.next_step("use it", "classify", "IN", "-o", "OUT", "--model", result.model)

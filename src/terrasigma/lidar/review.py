@@ -22,6 +22,7 @@ from terrasigma.lidar.reviewing.sample_mode import SampleMode
 from terrasigma.lidar.reviewing.server import Call, LocalServer
 from terrasigma.lidar.reviewing.verdicts import VERDICTS
 from terrasigma.report.review_page import ReviewFacts, review_pages
+from terrasigma.report.wording import count
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class ReviewServer:
         notes = []
         if unused := self._queue.ledger.n_unused:
             notes.append(
-                f"{unused:,} verdict{'s' * (unused != 1)} on other tiles, or on other versions of "
+                f"{count(unused, 'verdict')} on other tiles, or on other versions of "
                 f"these, {'is' if unused == 1 else 'are'} kept but not used"
             )
         return ReviewResult(

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from terrasigma.report import wording
 from terrasigma.report.accuracy_facts import (
     FAIL,
     PASS,
@@ -102,7 +103,7 @@ def statement(absolute: Absolute) -> str:
 
 
 def _checkpoints(count: int) -> str:
-    return f"{count:,} checkpoint{'s' * (count != 1)}"
+    return wording.count(count, "checkpoint")
 
 
 def _tested(direction: str, count: int, figure: str, target: float, verdict: str) -> str:
@@ -186,7 +187,7 @@ def surfaces(pair: StripPair) -> str:
 
 
 def void_sentence(voids: Voids) -> str:
-    found = f"{voids.count:,} void{'s' * (voids.count != 1)}" if voids.count else "No void"
+    found = wording.count(voids.count, "void") if voids.count else "No void"
     text = f"{found} of at least {voids.least_side:g} × {voids.least_side:g} m"
     text += f", with {voids.area:,.0f} m² in all ({voids.share:.2%})" * bool(voids.count)
     excused = f"; water excuses {voids.water_count:,} more, with {voids.water_area:,.0f} m²"
