@@ -29,8 +29,13 @@ def progress_bars() -> Iterator[Progress]:
     from rich import progress as rich
     from rich.console import Console
 
+    from terrasigma.cli.compiling import telling_of_compilation
+
     tasks: dict[str, rich.TaskID] = {}
-    with rich.Progress(console=Console(stderr=True), transient=True) as bars:
+    with (
+        rich.Progress(console=Console(stderr=True), transient=True) as bars,
+        telling_of_compilation(notify),
+    ):
 
         def advance(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
