@@ -68,14 +68,17 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind on a polite kill as on Ctrl-C, so that partial outputs are removed.
     for number in signal.Signals:
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+        is_polite = number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")
+        if is_polite and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Searching Numba's many objects for cycles is a fifth of a small tile's time.
     gc.set_threshold(1_000_000)
+    # Windows' shells leave wildcards to the program. These commands read no patterns themselves.
+    expand = sys.argv[1:2] in (["road"], ["scan"])
     try:
-        sys.exit(app(sys.argv[1:], prog_name="terrasigma", standalone_mode=False))
+        sys.exit(app(prog_name="terrasigma", standalone_mode=False, windows_expand_args=expand))
     except typer.TyperException as error:
         message = error.format_message()
         fail(message if message.endswith("?") else f"{message.rstrip('.')}; see --help")

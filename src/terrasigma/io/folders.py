@@ -86,7 +86,8 @@ def _matches(pattern: Location) -> Iterable[Location]:
     if isinstance(pattern, Remote):
         return pattern.with_suffix(_any_case(pattern.suffix)).matches()
     # Folders that exist are taken as they are, even with brackets in their names.
-    root = next(parent for parent in pattern.parents if parent.is_dir())
+    # On Windows even the drive may be missing.
+    root = next((parent for parent in pattern.parents if parent.is_dir()), Path(pattern.anchor))
     rest = _any_case(str(pattern.relative_to(root)))
     return (root / name for name in glob.iglob(rest, root_dir=root, recursive=True))  # noqa: PTH207
 

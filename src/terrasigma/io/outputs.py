@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from terrasigma.errors import OutputError
@@ -115,12 +115,16 @@ def whole_folder(folder: Path, last: str) -> Iterator[Path]:
 
     The file called `last` vouches for the others, so it moves after them.
     """
-    with writing(folder), tempfile.TemporaryDirectory(".partial", ".terrasigma-", folder) as name:
+    # On Windows, files from one of `tempfile`'s folders would stay closed to other users.
+    draft = folder / temporary_name("")
+    with writing(folder), ExitStack() as cleanup:
+        draft.mkdir()
+        cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
         try:
-            yield Path(name)
+            yield draft
         except OutputError as error:
-            raise OutputError(str(error).replace(name, str(folder))) from error
-        for path in sorted(Path(name).iterdir(), key=lambda path: path.name == last):
+            raise OutputError(str(error).replace(str(draft), str(folder))) from error
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == last):
             path.replace(folder / path.name)
 
 
@@ -130,7 +134,10 @@ def writing(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        remedy = "check the folder, its permissions and its free space"
+        if isinstance(error, PermissionError):
+            # Windows gives the same error for a file that QGIS or Excel is showing.
+            remedy = f"close any program that has it open, or {remedy}"
         raise OutputError(
-            f"{path} cannot be written ({error.strerror or error}); "
-            "check the folder, its permissions and its free space"
+            f"{path} cannot be written ({error.strerror or error}); {remedy}"
         ) from error

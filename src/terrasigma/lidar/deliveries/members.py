@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from terrasigma import shell
 from terrasigma.errors import InputError
 from terrasigma.io import foreign
 from terrasigma.io.las import Tile, input_errors, open_tile, reading
@@ -65,6 +66,9 @@ class SetbackError(InputError):
 def output_name(path: Location, copc: bool = False) -> str:
     """The input's own, unless that would misstate the format."""
     stem, suffix = re.sub(r"(?i)\.copc$", "", path.name.removesuffix(path.suffix)), path.suffix
+    if shell.IS_WINDOWS:
+        # A URL's name may hold these. A colon or a backslash would even lead out of the folder.
+        stem = re.sub(r'[<>:"\\|?*\x00-\x1f]', "_", stem)
     if copc:
         return f"{stem}.copc.laz"
     return stem + (suffix if suffix.lower() in (".las", ".laz") else ".laz")
