@@ -55,6 +55,7 @@ def edited(tmp_path, description=(), arrays=()):
     load_model().save(path)
     with safe_open(path, "numpy") as file:
         data = json.loads(file.metadata()["terrasigma"]) | dict(description)
+    del data["checksum"]
     save_file(load(path.read_bytes()) | dict(arrays), path, {"terrasigma": json.dumps(data)})
     return path
 

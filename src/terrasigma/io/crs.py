@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyproj
 from pyproj.database import get_units_map
-from pyproj.exceptions import CRSError
+from pyproj.exceptions import CRSError, ProjError
 
 from terrasigma.errors import InputError
 from terrasigma.io.las import Tile
@@ -69,7 +69,8 @@ class Declared:
     @cached_property
     def is_mercator(self) -> bool:
         conversion = horizontal_part(self.crs).coordinate_operation if self.crs else None
-        return conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+        is_named = conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+        return bool(is_named and self.crs and is_placed(self.crs))
 
 
 def unit_named(name: str) -> Unit | None:
@@ -121,6 +122,20 @@ def horizontal_part(crs: pyproj.CRS) -> pyproj.CRS:
     while crs.is_bound or crs.is_compound:
         crs = crs.source_crs or crs.sub_crs_list[0]
     return crs
+
+
+def is_placed(crs: pyproj.CRS) -> bool:
+    """Whether it says where on the Earth x and y are. A damaged one may parse, and still not."""
+    flat = horizontal_part(crs)
+    try:
+        return flat.is_geographic or (flat.is_projected and bool(to_degrees(flat)))
+    except ProjError:
+        return False
+
+
+@lru_cache(8)
+def to_degrees(crs: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
 
 
 def same_across(a: pyproj.CRS, b: pyproj.CRS) -> bool:

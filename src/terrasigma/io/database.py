@@ -28,7 +28,10 @@ class Format:
 
 @contextmanager
 def transaction(path: Path, format: Format, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """All of it is on disk when it ends, or none. A file that does not exist reads as empty."""
+    """All of it is on disk when it ends, or none. A file that does not exist reads as empty.
+
+    Decode what is read inside it, so that a value that is damaged is reported as such.
+    """
     try:
         target = path if write or path.exists() else ":memory:"
         with closing(
@@ -44,7 +47,17 @@ def transaction(path: Path, format: Format, *, write: bool = False) -> Iterator[
             raise OutputError(
                 f"{path} cannot be written ({error}); check the file, its folder and the free space"
             ) from error
-        raise InputError(f"{path} cannot be read as {format.what} ({error})") from error
+        raise _unreadable(path, format, error) from error
+    except (LookupError, TypeError, ValueError, zlib.error) as error:
+        # SQLite keeps no checksums, so damage may show only when a value is decoded.
+        if write:
+            raise
+        raise _unreadable(path, format, error) from error
+
+
+def _unreadable(path: Path, format: Format, error: Exception) -> InputError:
+    remedy = "try again" if "is locked" in str(error) else "restore it from a backup"
+    return InputError(f"{path} cannot be read as {format.what} ({error}); {remedy}")
 
 
 def _prepare(database: sqlite3.Connection, path: Path, format: Format) -> None:

@@ -17,7 +17,7 @@ from pyogrio import raw
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from terrasigma.errors import OutputError
-from terrasigma.io.crs import group_by_crs, horizontal_part, same_across
+from terrasigma.io.crs import group_by_crs, horizontal_part, is_placed, same_across
 from terrasigma.io.outputs import writing
 
 Ring = Sequence[Sequence[float]]
@@ -152,4 +152,4 @@ def _tiles_by_system(crs_of_tile: Mapping[str, pyproj.CRS | None]) -> dict[pypro
     placed = ((crs, tile) for tile, crs in crs_of_tile.items() if crs)
     groups = group_by_crs(placed, lambda pair: pair[0].srs, lambda a, b: same_across(a[0], b[0]))
     systems = {horizontal_part(own[0][0]).to_2d(): {tile for _, tile in own} for own in groups}
-    return {crs: own for crs, own in systems.items() if crs.is_projected or crs.is_geographic}
+    return {crs: own for crs, own in systems.items() if is_placed(crs)}

@@ -29,6 +29,7 @@ from terrasigma.io.las_header import (
 from terrasigma.io.locations import Location, locate
 
 _LONGEST_PADDING = 65_536
+_HOLE_POINTS = 8
 _UNTIMED_FORMATS = (0, 2)
 
 
@@ -169,7 +170,22 @@ class Tile:
         flat = np.empty(len(rows) * self.record_length, np.uint8)
         if (read := file.readinto(flat)) < flat.size:  # type: ignore[attr-defined]
             raise wrong_count(self.path, self.point_count, rows.start + read // self.record_length)
-        return self.points(flat)
+        self._check_no_hole(points := self.points(flat), rows.start)
+        return points
+
+    def _check_no_hole(self, points: Points, first_row: int) -> None:
+        """A download that stops leaves zeros, which would pass for points at the offset."""
+        runs = points.records[: len(points) // _HOLE_POINTS * _HOLE_POINTS]
+        runs = runs.reshape(-1, _HOLE_POINTS * self.record_length)
+        unnumbered = np.flatnonzero(runs[:, RETURNS_BYTE] == 0)
+        if not len(unnumbered):
+            return
+        # Without return numbers, a record of zeros may be a real point.
+        fields = self.header.fields
+        numbered = fields["count_by_return"].sum(), fields["legacy_count_by_return"].sum()
+        if self.point_count in numbered and len(holes := unnumbered[~runs[unnumbered].any(axis=1)]):
+            row = first_row + _HOLE_POINTS * holes[0] + 1
+            raise damaged(self.path, f"it holds only zeros around point {row:,}")
 
     def _check_uncompressed(self, file: BinaryIO) -> list[str]:
         held = len(self._span) // self.record_length

@@ -54,6 +54,8 @@ WKT: Key = ("LASF_Projection", 2112)
 _VLR = struct.Struct("<H16sHH32s")
 EVLR = struct.Struct("<H16sHQ32s")
 _WAVEFORM_RECORD_ID = 65535
+# Far beyond any real scale and offset, in degrees or in millimetres, and yet safe to compute with.
+_FINEST, _COARSEST, _FARTHEST = 1e-20, 1e5, 1e12
 _FETCH_AGAIN = "copy or export the file again"
 
 
@@ -233,7 +235,8 @@ def _check_fields(fields: np.void, path: object) -> None:
             f"records of {fields['record_length']} bytes are too short for format {point_format}",
         )
     scales, offsets = fields["scales"], fields["offsets"]
-    if not (np.isfinite([scales, offsets]).all() and scales.all()):
+    steps = np.abs(scales)
+    if not ((steps > _FINEST) & (steps < _COARSEST) & (np.abs(offsets) < _FARTHEST)).all():
         raise damaged(
             path, f"scales {scales.tolist()} and offsets {offsets.tolist()} give no coordinates"
         )

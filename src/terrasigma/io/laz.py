@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import BinaryIO
 
 import lazrs
@@ -22,6 +23,7 @@ _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 _NEWEST_ITEM_VERSION = 3
 _BATCH = 50_000
 _UNWRITTEN = 0xA5
+_HOLE = "a stretch of them is all zeros"
 _BRIEF = (
     lazrs.SELECTIVE_DECOMPRESS_Z
     | lazrs.SELECTIVE_DECOMPRESS_INTENSITY
@@ -81,7 +83,25 @@ class LazPoints:
         """A function that fills a flat byte array with the next points of `file`."""
         # The parallel reader allocates a whole nominal chunk, which a lone one may set to billions.
         kind = lazrs.ParLasZipDecompressor if len(self.rows) > 2 else lazrs.LasZipDecompressor
-        return kind(file, self.record, _selection(brief)).decompress_many
+        watched = _Watched(file, self)
+        decoder = kind(watched, self.record, _selection(brief))
+
+        def fill(flat: np.ndarray) -> None:
+            decoder.decompress_many(flat)
+            if watched.has_hole:
+                raise CodecError(_HOLE)
+
+        return fill
+
+    def has_hole(self, data: bytes) -> bool:
+        """A download that stops leaves zeros, from which layers decode as if nothing were wrong."""
+        return self.record[0] == _LAYERED and self._shortest_hole in data
+
+    @cached_property
+    def _shortest_hole(self) -> bytes:
+        """Far more zeros than a constant field, or the sizes of empty layers, can give."""
+        most_points = int(np.diff(self.rows).max(initial=0))
+        return bytes(max(4096, most_points // 16, 8 * lazrs.LazVlr(self.record).item_size()))
 
     def spans(self, file: BinaryIO, spans: Sequence[range], brief: bool) -> list[np.ndarray]:
         """The records of each span. Only the chunks that hold them are decoded, in parallel."""
@@ -99,8 +119,24 @@ class LazPoints:
             size = int(self.offsets[k + 1]) - file.seek(int(self.offsets[k]))
             if len(data := file.read(size)) < size:
                 raise CodecError("the file ends within a chunk")
+            if self.has_hole(data):
+                raise CodecError(_HOLE)
             found.append((int(self.rows[k + 1] - self.rows[k]), data))
         return found
+
+
+class _Watched:
+    """A file for lazrs, which looks at the compressed points as they pass."""
+
+    def __init__(self, file: BinaryIO, points: LazPoints) -> None:
+        self._file, self._points = file, points
+        self.seek, self.has_hole = file.seek, False
+
+    def read(self, size: int) -> bytes:
+        left = max(int(self._points.offsets[-1]) - self._file.tell(), 0)
+        data = self._file.read(size)
+        self.has_hole |= self._points.has_hole(data[:left])
+        return data
 
 
 def decode(record: bytes, chunks: Sequence[Chunk], brief: bool) -> np.ndarray:

@@ -17,7 +17,7 @@ from terrasigma.io.locations import Location
 from terrasigma.io.outputs import whole_file
 
 FORMAT_VERSION = 2
-_KEY = "terrasigma"
+_KEY, _CHECKSUM = "terrasigma", "checksum"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class ModelFile:
 def write_model(
     path: Location, kind: str, description: Mapping[str, Any], arrays: Mapping[str, NDArray]
 ) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **description})
+    whole = {"format_version": FORMAT_VERSION, "kind": kind, **description}
+    text = json.dumps(whole | {_CHECKSUM: _checksum(whole, arrays)})
     with whole_file(path) as partial:
         partial.write_bytes(save(dict(arrays), {_KEY: text}))
 
@@ -43,6 +44,9 @@ def read_model(path: Path, kind: str) -> ModelFile:
         with safe_open(path, "numpy") as file:
             description = dict(json.loads(file.metadata()[_KEY]))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # Older files have none.
+        stated = description.pop(_CHECKSUM, None)
+        is_intact = stated is None or stated == _checksum(description, arrays)
         version, found_kind = int(description.pop("format_version")), description.pop("kind")
     except OSError as error:
         raise InputError(f"model {path} cannot be read ({error.strerror})") from error
@@ -59,9 +63,19 @@ def read_model(path: Path, kind: str) -> ModelFile:
         raise InputError(f"model {path} is damaged: there is no format {version}")
     if version > FORMAT_VERSION:
         raise InputError(f"model {path} has format {version}, which is newer; upgrade terrasigma")
+    if not is_intact:
+        raise InputError(f"model {path} is damaged: its checksum does not match; copy it again")
     if found_kind != kind:
         raise InputError(f"model {path} is a {found_kind!r} model; this needs a {kind!r} model")
     weights = (array for array in arrays.values() if array.dtype != np.uint8)
     if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in weights):
         raise InputError(f"model {path} is damaged: its weights are not all finite float32")
     return ModelFile(description, arrays, sha256, version)
+
+
+def _checksum(description: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> str:
+    """Nothing else can tell a weight with a flipped bit from a trained one."""
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()

@@ -17,7 +17,7 @@ def csv_table(path: Path, columns: Sequence[str]) -> Iterator[WriteRows]:
     # Without the byte-order mark, Excel does not read UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
+        writer.writerow(_inert(columns))
         yield lambda rows: writer.writerows(map(_inert, rows))
 
 

@@ -9,6 +9,7 @@ import struct
 import tempfile
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -19,12 +20,13 @@ import numpy as np
 import pyproj
 
 from terrasigma.errors import InputError
-from terrasigma.io.las_header import Limit
+from terrasigma.io.las_header import Limit, check_limit
 from terrasigma.io.shapefiles import LAYER_SUFFIXES, SHAPEFILE_PARTS, layer_files
 from terrasigma.io.text_files import read_text
 
 _KINDS = "give a GeoPackage, Shapefile or GeoJSON, a zip of one, or a CSV or text list"
 _LARGEST_LIST = Limit(64 << 20, "bytes", _KINDS)
+_LARGEST_UNZIPPED = Limit(1 << 30, "bytes when unzipped", "unzip it, and give the layer itself")
 _CHECKSUM = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]")
 _POINT, _LINE, _POLYGON = 1, 2, 3
 
@@ -63,7 +65,7 @@ def read_index(path: Path) -> TileIndex:
         tables = list(_layers(path)) if is_map else [_text_table(path)]
     except OSError as error:
         raise InputError(f"index {path} cannot be read ({error.strerror}); {_KINDS}") from error
-    except (zipfile.BadZipFile, csv.Error, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, csv.Error, RuntimeError, ValueError) as error:
         # GDAL's errors are RuntimeErrors, and name our copy of the file.
         cause = re.sub(r"'?\S*terrasigma-index-\w+.", "", str(error)).split(";")[0].strip(". ")
         raise InputError(f"index {path} cannot be read ({cause}); {_KINDS}") from error
@@ -133,10 +135,15 @@ def _copies(path: Path, folder: Path) -> list[Path]:
     with path.open("rb") as file:
         if path.suffix.lower() == ".zip":
             archive = zipfile.ZipFile(file)
-            for name in archive.namelist():
-                is_hidden = PurePosixPath(name).name.startswith(".")
-                if name.lower().endswith(LAYER_SUFFIXES + SHAPEFILE_PARTS) and not is_hidden:
-                    copy(name, archive.open(name))
+            members = [
+                member
+                for member in archive.infolist()
+                if member.filename.lower().endswith(LAYER_SUFFIXES + SHAPEFILE_PARTS)
+                and not PurePosixPath(member.filename).name.startswith(".")
+            ]
+            check_limit(f"index {path}", sum(m.file_size for m in members), _LARGEST_UNZIPPED)
+            for member in members:
+                copy(member.filename, archive.open(member))
         else:
             for part in layer_files(path):
                 copy(part.name, part.open("rb"))

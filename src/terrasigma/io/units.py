@@ -11,7 +11,15 @@ from pyproj.enums import TransformDirection
 
 from terrasigma.compiled import kernel
 from terrasigma.errors import InputError
-from terrasigma.io.crs import METRE, Declared, Unit, declared_crs, horizontal_part, parse_units
+from terrasigma.io.crs import (
+    METRE,
+    Declared,
+    Unit,
+    declared_crs,
+    horizontal_part,
+    parse_units,
+    to_degrees,
+)
 from terrasigma.io.las import Points, Tile
 
 _SAMPLE_SIZE = 10_000
@@ -108,7 +116,7 @@ def resolve_units(tile: Tile, units: str | None = None, zone: str | None = None)
     if declared.crs and horizontal == declared.horizontal and declared.is_mercator:
         flat = horizontal_part(declared.crs)
         factors[:2] /= flat.axis_info[0].unit_conversion_factor
-        projections = (_to_degrees(flat),)
+        projections = (to_degrees(flat),)
     if (horizontal.angular or projections) and tile.point_count:
         zone = zone or _utm_zone(tile, factors, projections)
         projections += (_to_utm(zone),)
@@ -207,14 +215,9 @@ def _projected(
     return x, y
 
 
-@lru_cache(8)
-def _to_degrees(crs: pyproj.CRS) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-
-
-def _utm_zone(tile: Tile, factors: np.ndarray, to_degrees: tuple[pyproj.Transformer, ...]) -> str:
+def _utm_zone(tile: Tile, factors: np.ndarray, unproject: tuple[pyproj.Transformer, ...]) -> str:
     centres = np.array([np.median(_sample(tile), axis=0), (tile.mins + tile.maxs) / 2]) * factors
-    x, y = _projected(centres[:, 0], centres[:, 1], to_degrees)
+    x, y = _projected(centres[:, 0], centres[:, 1], unproject)
     if not _is_lonlat(x[0], y[0]):
         raise InputError(
             f"{tile.path} should be in degrees, but has coordinates such as "

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.lidar.acceptance.sample_file import SamplePoint, sample_file
-from terrasigma.lidar.acceptance.strata import Strata, stratum_keys
+from terrasigma.lidar.acceptance.strata import N_STRATA, Strata, stratum_keys
 from terrasigma.lidar.auditing.folder import LABEL_ERROR, SUGGESTED_CLASS, Audit, AuditedTile, Rows
 from terrasigma.progress import Progress
 
@@ -61,11 +62,9 @@ class Population:
         found, new = [], {}
         try:
             for tile in self._tiles:
-                if (key := self._census_key(tile)) in kept:
-                    columns = json.loads(kept[key])
-                    keys, sizes = (np.array(columns[name], np.int64) for name in ("keys", "sizes"))
-                    strata = Strata(keys, sizes, np.array(columns["expected_errors"], float))
-                else:
+                key = self._census_key(tile)
+                n_points = tile.points - self._audit.buffers[tile.name].points
+                if not (strata := _stored_census(kept.get(key, ""), n_points)):
                     strata = Strata.joined(Strata.of_points(*c[:2]) for c in self._chunks(tile))
                     new[key] = json.dumps(
                         {k: column.tolist() for k, column in vars(strata).items()}
@@ -75,7 +74,7 @@ class Population:
         finally:
             # Together, since waiting for the disk takes as long as counting a small tile.
             with sample_file(self._audit, write=True) as database:
-                database.executemany("INSERT OR IGNORE INTO censuses VALUES (?, ?)", new.items())
+                database.executemany("INSERT OR REPLACE INTO censuses VALUES (?, ?)", new.items())
         return found
 
     def _census_key(self, tile: AuditedTile) -> str:
@@ -99,3 +98,15 @@ class Population:
                 overlap=points.overlap,
             )
             yield keys[is_own], label_error[is_own], rows[is_own]
+
+
+def _stored_census(text: str, n_points: int) -> Strata | None:
+    """None if there is none, or it is damaged: the tile can be counted again."""
+    with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+        columns = json.loads(text)
+        keys, sizes = (np.array(columns[name], np.int64) for name in ("keys", "sizes"))
+        errors = np.array(columns["expected_errors"], float)
+        is_rising = (np.diff(keys, prepend=-1, append=N_STRATA) > 0).all()
+        if is_rising and sizes.sum() == n_points and keys.shape == sizes.shape == errors.shape:
+            return Strata(keys, sizes, errors.clip(0, sizes))
+    return None

@@ -205,6 +205,9 @@ def _read_round(database: sqlite3.Connection, row: sqlite3.Row) -> Round:
     query = "SELECT stratum, tile_sha256, row FROM draws WHERE round = ? ORDER BY id"
     draws = database.execute(query, [row["id"]]).fetchall()
     drawn = np.searchsorted(keys, [draw[0] for draw in draws])
+    is_whole = (chances >= 0).all() and abs(chances.sum() - 1) < 1e-9 and (sizes > 0).all()
+    if not is_whole or keys[drawn].tolist() != [draw[0] for draw in draws]:
+        raise ValueError(f"the draws of round {row['number']} do not fit its strata")
     points = [SamplePoint(*draw[1:]) for draw in draws]
     seed = int(row["seed"])
     return Round(seed, row["model_sha256"], keys, sizes, chances, drawn, points, row["time"])
@@ -224,7 +227,11 @@ def _standing(database: sqlite3.Connection, audit: Audit) -> dict[SamplePoint, J
         GROUP BY tile_sha256, row ORDER BY max(id)""",
         [_choices(audit), population_sha256(audit)],
     )
-    return {SamplePoint(*row[:2]): Judgement(*row[2:5]) for row in rows}
+    found = {SamplePoint(*row[:2]): Judgement(*row[2:5]) for row in rows}
+    names = {None, *(point_class.name for point_class in audit.settings.classes)}
+    if unknown := {judgement.class_name for judgement in found.values()} - names:
+        raise sqlite3.DataError(f"{unknown.pop()!r} is no class")
+    return found
 
 
 def _undo(database: sqlite3.Connection, point: SamplePoint) -> None:

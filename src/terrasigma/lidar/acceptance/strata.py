@@ -15,6 +15,7 @@ UNASSESSED, WITHHELD, SYNTHETIC = 13, 14, 15
 OVERLAP_FLAG = N_CODES
 """Added to the delivered code of a point that has the flag."""
 _N_BANDS = 16
+N_STRATA = 2 * N_CODES * N_CODES * _N_BANDS
 _FIRST_BAND_WITH_SUGGESTIONS = 3
 
 

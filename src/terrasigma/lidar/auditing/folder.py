@@ -196,7 +196,7 @@ class Audit:
         with self._index() as database:
             rows = database.execute("SELECT json FROM problems ORDER BY rowid")
             stored = [json.loads(text) for (text,) in rows]
-        return [Problem(**p | {"bounds": p["bounds"] and tuple(p["bounds"])}) for p in stored]
+            return [Problem(**p | {"bounds": p["bounds"] and tuple(p["bounds"])}) for p in stored]
 
     def guide(self, tile: AuditedTile) -> Guide:
         with self._index() as database:
@@ -215,7 +215,7 @@ class Audit:
         with self._index() as database:
             query = "SELECT bits FROM buffers WHERE tile = ?"
             [[packed]] = database.execute(query, [os.fsencode(tile.name)])
-        return BufferRows(np.frombuffer(zlib.decompress(packed), np.uint8))
+            return BufferRows(np.frombuffer(zlib.decompress(packed), np.uint8))
 
     def audited_path(self, tile: AuditedTile) -> Path:
         """The file that holds its `FIELDS`."""

@@ -8,7 +8,7 @@ import pyproj
 from scipy.spatial import KDTree
 
 from terrasigma.errors import InputError
-from terrasigma.io.crs import horizontal_part
+from terrasigma.io.crs import horizontal_part, is_placed
 from terrasigma.io.tile_index import Table, TileIndex
 from terrasigma.lidar.auditing.index_names import Names, Reading, absent_tiles, readings
 from terrasigma.report.delivery_facts import Bounds
@@ -102,7 +102,7 @@ def _placed(table: Table, boxes: np.ndarray, crs: pyproj.CRS | None) -> tuple[np
     # As they stand comes last: GeoJSON claims to be in degrees, whatever it holds.
     candidates = [vertices]
     systems = [horizontal_part(system) for system in (table.crs, crs) if system]
-    if sum(system.is_projected or system.is_geographic for system in systems) == 2:
+    if sum(map(is_placed, systems)) == 2:
         transformer = pyproj.Transformer.from_crs(systems[0], systems[1], always_xy=True)
         candidates.insert(0, np.transpose(transformer.transform(*vertices.T)))
     sizes = np.array([len(outline) for outline in table.outlines])

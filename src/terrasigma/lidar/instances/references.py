@@ -10,7 +10,7 @@ import numpy as np
 import pyproj
 
 from terrasigma.errors import InputError
-from terrasigma.io.crs import horizontal_part, same_across
+from terrasigma.io.crs import horizontal_part, is_placed, same_across
 from terrasigma.io.folders import Paths, listed
 from terrasigma.io.locations import Location
 from terrasigma.io.tile_index import read_tables
@@ -74,7 +74,7 @@ class Polygons:
     def in_metres(self, frame: Frame) -> Outlines:
         corners = self.rings.corners
         ours, theirs = (crs and horizontal_part(crs).to_2d() for crs in (frame.crs, self.crs))
-        if ours and theirs and all(crs.is_projected or crs.is_geographic for crs in (ours, theirs)):
+        if ours and theirs and is_placed(ours) and is_placed(theirs):
             move = pyproj.Transformer.from_crs(theirs, ours, always_xy=True)
             corners = np.column_stack(move.transform(*corners.T))
         with np.errstate(all="ignore"):

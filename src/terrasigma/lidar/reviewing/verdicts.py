@@ -87,21 +87,24 @@ def standing_verdicts(folder: Path) -> list[Verdict]:
         firsts = _first_parts(database)
         stored = database.execute(
             "SELECT * FROM verdicts WHERE id NOT IN (SELECT verdict FROM undone) ORDER BY id"
-        ).fetchall()
-    return [
-        Verdict(
-            row["tile_sha256"],
-            row["verdict"],
-            unpack_rows(row["shown"]),
-            unpack_rows(row["rows"]),
-            np.frombuffer(zlib.decompress(row["codes"]), np.uint8),
-            row["reason"],
-            row["reviewer"],
-            firsts.get(row["id"], row["id"]),
-            row["time"],
         )
-        for row in stored
-    ]
+        return [_decoded(row, firsts.get(row["id"], row["id"])) for row in stored]
+
+
+def _decoded(row: sqlite3.Row, id: int) -> Verdict:
+    if row["verdict"] not in (CONFIRMED, DISMISSED, UNSURE):
+        raise ValueError(f"{row['verdict']!r} is no verdict")
+    return Verdict(
+        row["tile_sha256"],
+        row["verdict"],
+        unpack_rows(row["shown"]),
+        unpack_rows(row["rows"]),
+        np.frombuffer(zlib.decompress(row["codes"]), np.uint8),
+        row["reason"],
+        row["reviewer"],
+        id,
+        row["time"],
+    )
 
 
 def _insert(database: sqlite3.Connection, part: Verdict) -> int:
