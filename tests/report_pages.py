@@ -64,3 +64,9 @@ def check_in_chromium(html, folder, n_images):
         for width in (1280, 780, 360):
             tab.set_viewport_size({"width": width, "height": 800})
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
+            assert tab.locator("header .answer").count() == 1
+        tab.set_viewport_size({"width": 1280, "height": 800})
+        for part in tab.locator(".answer, .first").all():
+            assert part.evaluate("part => part.getBoundingClientRect().bottom") < 800
+        for link in tab.locator("header a[href^='#']").all():
+            assert tab.locator(link.get_attribute("href")).count() == 1
