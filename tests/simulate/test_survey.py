@@ -5,7 +5,7 @@ import pytest
 
 from terrasigma.errors import InputError
 from terrasigma.simulate import LANDSCAPES, simulate_survey
-from terrasigma.simulate.airborne import DEMO_SENSOR, MAX_SCAN_ANGLE, draw_sensor, fly
+from terrasigma.simulate.airborne import DEMO_SENSOR, draw_sensor, fly
 from terrasigma.simulate.frame import Frame
 from terrasigma.simulate.landscapes import build_scene
 from terrasigma.simulate.powerlines import catenary
@@ -37,7 +37,7 @@ def test_scan_angles_fill_the_swath_and_stay_inside_it():
     rng = np.random.default_rng(0)
     flights = [fly(draw_sensor(rng), 50, (0, 30), 0.5, rng) for _ in range(30)]
     widest = np.arccos(-max(pulses.directions[:, 2].max() for pulses in flights))
-    assert 0.9 * MAX_SCAN_ANGLE < widest <= MAX_SCAN_ANGLE
+    assert 27 < np.degrees(widest) <= 30
 
 
 def test_the_seed_decides_everything():

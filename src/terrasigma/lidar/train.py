@@ -22,6 +22,7 @@ from terrasigma.lidar.patches import PATCH_FIELD
 from terrasigma.lidar.schemes import N_CODES, PointClass, Scheme, load_scheme
 from terrasigma.progress import Notify, Progress, silent, unheard
 from terrasigma.report.delivery_facts import Problem
+from terrasigma.report.wording import count
 from terrasigma.uncertainty import Calibration, expected_calibration_error
 from terrasigma.uncertainty.distillation import check_count
 
@@ -172,7 +173,7 @@ def train(
         answers = held_out_answers(model, held_out, progress)
     where = f"held-out {data.square_side:g} m blocks of its training tiles"
     if others:
-        where = f"{len(others)} tile{'s' * (len(others) > 1)} that it was not trained on"
+        where = f"{count(len(others), 'tile')} that it was not trained on"
     model, reasons = calibrate(model, answers, where)
     model.save(target)
 

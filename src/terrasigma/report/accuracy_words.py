@@ -45,8 +45,7 @@ def span(interval: Interval) -> str:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(name[:40] for name in names[:most]) + more
+    return wording.first_of([name[:40] for name in names], most)
 
 
 def amount(test: str, value: float) -> str:

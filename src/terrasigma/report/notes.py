@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from terrasigma.report.wording import first_of
+
 
 def merged_notes(by_file: Mapping[str, Sequence[str]]) -> list[str]:
     """Each note once, saying where it applies unless that is everywhere."""
@@ -11,7 +13,6 @@ def merged_notes(by_file: Mapping[str, Sequence[str]]) -> list[str]:
             files.setdefault(note, []).append(name)
 
     def where(names: list[str]) -> str:
-        more = f" and {len(names) - 1:,} more" if names[1:] else ""
-        return "" if len(names) == len(by_file) else f"{names[0]}{more}: "
+        return "" if len(names) == len(by_file) else f"{first_of(names)}: "
 
     return [where(names) + note for note, names in files.items()]

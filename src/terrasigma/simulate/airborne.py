@@ -19,8 +19,6 @@ from terrasigma.simulate.sensor import (
 )
 from terrasigma.simulate.surfaces import draw_water
 
-MAX_SCAN_ANGLE = np.radians(30)
-
 Pattern = Literal["lines", "zigzag", "tilted", "circular"]
 # Each pattern's share of surveys, and the range of its half angle across the track, in degrees.
 _PATTERNS: dict[Pattern, tuple[float, float, float]] = {

@@ -61,12 +61,4 @@ def _tips(around: Surroundings, strays: Rows, is_loose: NDArray[np.bool_]) -> Ro
         return strays
     low = around.local[2, strays].min() - _TOUCH_METRES
     others = np.flatnonzero((around.local[2] > low) & (around.kinds <= BUILDING) & is_loose)
-    steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    weights = np.array([1 << 40, 1 << 20, 1])
-
-    def keys(rows: Rows) -> NDArray[np.int64]:
-        return weights @ (around.local[:, rows] // _LINK_METRES).astype(np.int64)
-
-    filled, near = np.sort(keys(others)), keys(strays)[:, None] + steps @ weights
-    counts = (filled.searchsorted(near, "right") - filled.searchsorted(near)).sum(axis=1)
-    return strays[counts >= _TOUCHED_POINTS]
+    return strays[around.count_near(strays, others) >= _TOUCHED_POINTS]

@@ -87,14 +87,4 @@ class Structure:
         return Flaw(FALSE_POLE, rows, looks, 0.85, cubes(xyz), why)
 
     def _counts(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
-        """For each point, the chosen ones in its cubic metre and the 26 round it."""
-        if not len(self.rows):
-            return np.zeros(0, np.intp)
-        cells = (self.around.local[:, self.rows] // 1).astype(int)
-        cells -= cells.min(axis=1, keepdims=True) - 1
-        shape = cells.max(axis=1) + 2
-        keys = np.ravel_multi_index(cells, shape)
-        counts = np.bincount(keys[chosen], minlength=shape.prod()).reshape(shape)
-        for axis in range(3):
-            counts = counts + np.roll(counts, 1, axis) + np.roll(counts, -1, axis)
-        return counts.ravel()[keys]
+        return self.around.count_near(self.rows, self.rows[chosen])

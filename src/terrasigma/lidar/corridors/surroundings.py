@@ -31,6 +31,7 @@ Local = NDArray[np.float32]
 """Rows as from `Axis.local`."""
 
 _PATH_METRES, _COVER_METRES = 2.0, 2.0
+_CELL_WEIGHTS = np.array([1 << 40, 1 << 20, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,18 @@ class Surroundings:
 
     def xyz(self, rows: Rows) -> Floats:
         return self.axis.world(self.local[:, rows])
+
+    def count_near(self, rows: Rows, others: Rows) -> NDArray[np.intp]:
+        """For each of `rows`, the `others` in its cubic metre and the 26 round it."""
+        own, filled = (
+            _CELL_WEIGHTS @ (self.local[:, each] // 1).astype(np.int64) for each in (rows, others)
+        )
+        filled.sort()
+        cells, cell_of = np.unique(own, return_inverse=True)
+        # The three cells of an upright column have consecutive keys.
+        columns = (_CELL_WEIGHTS[:2] @ (np.indices((3, 3)).reshape(2, -1) - 1))[:, None] + cells
+        counts = filled.searchsorted(columns + 2) - filled.searchsorted(columns - 1)
+        return counts.sum(axis=0)[cell_of]
 
     def covers(self, xyz: Floats) -> bool:
         """Whether any point lies near a place, on the plan."""

@@ -22,6 +22,7 @@ from terrasigma.io.units import resolve_units
 from terrasigma.lidar.deliveries.footprints import grown, hull, meet
 from terrasigma.lidar.deliveries.members import Member, Source, placed
 from terrasigma.report.delivery_facts import CRS, Problem
+from terrasigma.report.wording import first_of
 
 _FALSE_EASTING = 500_000
 # This far from its meridian, a UTM zone stretches lengths by 1%.
@@ -60,8 +61,7 @@ def mixture_note(systems: Sequence[System]) -> str | None:
     if len(systems) < 2:
         return None
     named = [
-        f"{s.label} in {s.sources[0].tile.path.name}"
-        + (f" and {len(s.sources) - 1:,} more" if s.sources[1:] else "")
+        f"{s.label} in {first_of([source.tile.path.name for source in s.sources])}"
         for s in systems[:_MOST_NAMED]
     ]
     return f"the tiles have {len(systems)} different CRSs, and none is reprojected: " + "; ".join(
