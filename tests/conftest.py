@@ -2,6 +2,7 @@ import gc
 import os
 from pathlib import Path
 
+import open_files
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -27,3 +28,15 @@ def real_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("real survey data is not part of the repository: ../shared/data is missing")
     return SHARED_DATA
+
+
+@pytest.fixture
+def windows_files():
+    """Windows cannot rename, replace or remove a file that is open or mapped. The test fails on
+    any try, even one whose error the code would pass over."""
+    if not Path("/proc/self/maps").exists():
+        yield []
+        return
+    with open_files.watched() as refused:
+        yield refused
+    assert not refused

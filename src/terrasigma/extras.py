@@ -23,18 +23,18 @@ def require_extra(extra: str, modules: tuple[str, ...], user: str) -> None:
 
 def _install_command(extra: str) -> str:
     """It names the extra's packages, since the clone or wheel that we came from may be gone."""
-    from importlib.metadata import distribution
+    from importlib import metadata
 
     from packaging.requirements import Requirement
 
-    ours = distribution("terrasigma")
+    distribution = metadata.distribution("terrasigma")
     wanted = set()
-    for needed in map(Requirement, ours.requires or ()):
+    for needed in map(Requirement, distribution.requires or ()):
         marker, needed.marker = needed.marker, None
         if marker and f'extra == "{extra}"' in str(marker) and marker.evaluate({"extra": extra}):
             wanted.add(str(needed))
     # uv's environments have no pip, and those of pipx and `uv tool` are never the active one.
-    if (ours.read_text("INSTALLER") or "").strip() == "uv":
+    if (distribution.read_text("INSTALLER") or "").strip() == "uv":
         return command_line("uv", "pip", "install", "--python", sys.executable, *sorted(wanted))
     return command_line(sys.executable, "-m", "pip", "install", *sorted(wanted))
 

@@ -38,7 +38,7 @@ def machine_memory() -> int:
     limits = [psutil.virtual_memory().total]
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
+            limits.append(int(Path(name).read_bytes()))
     return min(limits) // 2
 
 
