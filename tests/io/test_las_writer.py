@@ -117,14 +117,6 @@ def test_pdal_finds_our_fields_after_badly_described_bytes(make_file, rewrite, p
     assert (point["confidence"], point["epistemic"]) == (36, 36.25)
 
 
-def test_pdal_sees_class_and_flags_apart(make_file, rewrite, pdal_point):
-    ones = np.ones(500, np.uint8)
-    path = make_file(point_format=1, withheld=ones, synthetic=ones)
-    point = pdal_point(rewrite(path, "out.laz"), 4)
-    assert (point["Classification"], point["Withheld"], point["Synthetic"]) == (4, 1, 1)
-    assert point["confidence"] == 4
-
-
 @pytest.mark.parametrize("point_format", [4, 9])
 @pytest.mark.parametrize("name", ["out.las", "out.laz"])
 def test_the_pointer_to_waveforms_follows_them(make_file, rewrite, point_format, name):

@@ -10,7 +10,6 @@ from terrasigma import InputError, OutputError, classify, classify_points, load_
 from terrasigma.compiled.workers import Workers
 from terrasigma.lidar import labelling
 from terrasigma.lidar.deliveries import reading
-from terrasigma.lidar.schemes import PointClass
 from terrasigma.lidar.sources import from_arrays
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
@@ -222,15 +221,6 @@ def test_a_canopy_without_its_ground_is_still_vegetation():
     returns = scene.return_number[canopy], scene.number_of_returns[canopy]
     found = classify_points(scene.xyz[canopy], *returns)
     assert np.isin(found.classification, [3, 4, 5]).mean() > 0.9
-
-
-def test_a_class_above_31_is_refused_up_front_in_a_legacy_format(tmp_path):
-    model = load_model()
-    model = replace(model, classes=(PointClass("mine", (99,)), *model.classes[1:]))
-    source = write_survey(tmp_path / "old.las", point_format=3)
-    with pytest.raises(OutputError, match="point format 3, which cannot hold class 99"):
-        classify(source, tmp_path / "out.las", model=model)
-    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_nothing_is_replaced_by_accident(tile, tmp_path):

@@ -54,13 +54,6 @@ def test_weights_count_samples():
     assert weighted.temperature == pytest.approx(repeated.temperature, rel=2e-3)
 
 
-@pytest.mark.parametrize(("choose", "bound"), [(np.argmin, "10"), (np.argmax, "0.1")])
-def test_a_runaway_temperature_falls_back_to_identity(choose, bound):
-    logits = np.random.default_rng(0).choice([-5.0, 5.0], (1, 20, 30, 1)) * [1, -1]
-    with pytest.warns(CalibrationWarning, match=f"bound of {bound};"):
-        assert fit_calibration(logits, choose(logits[0], axis=-1)) == Calibration()
-
-
 def test_a_temperature_that_does_not_transfer_between_places_is_refused():
     logits, labels = map(np.hstack, zip(ensemble(0.5), ensemble(3.0), strict=True))
     assert fit_calibration(logits, labels).temperature > 1

@@ -78,7 +78,9 @@ def read_scene(cube: Cube, given: PixelLabels, bad_bands: Sequence[int]) -> Scen
 
 
 def _useful(spectra: Floats, is_missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    has_data, found = ~is_missing.all(axis=0), []
+    # Fill that was scaled by each band's gain equals the declared value in only some bands.
+    is_scaled_fill = is_missing.any(axis=0) & (is_missing | (spectra < 0)).all(axis=0)
+    has_data, found = ~is_scaled_fill, []
     for band, is_lost in zip(spectra, is_missing, strict=True):
         values = band[~is_lost]
         found.append(len(values) > (1 - _LOST_SHARE) * has_data.sum() and np.ptp(values) > 0)
