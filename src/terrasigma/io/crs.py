@@ -10,8 +10,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyproj
 from pyproj.database import get_units_map
-from pyproj.exceptions import CRSError
+from pyproj.exceptions import CRSError, ProjError
 
+from terrasigma.errors import InputError
 from terrasigma.io.las import Tile
 from terrasigma.io.las_header import WKT, WKT_BIT, text
 
@@ -29,9 +30,13 @@ METRE = Unit("metre", 1.0)
 DEGREE = Unit("degree", 1.0, angular=True)
 FOOT = Unit("foot", 0.3048)
 US_FOOT = Unit("US survey foot", 1200 / 3937)
+CENTIMETRE = Unit("centimetre", 0.01)
+MILLIMETRE = Unit("millimetre", 0.001)
 
 _SPELLINGS = {
     METRE: "m metre metres meter meters",
+    CENTIMETRE: "cm centimetre centimetres centimeter centimeters",
+    MILLIMETRE: "mm millimetre millimetres millimeter millimeters",
     DEGREE: "deg degree degrees",
     FOOT: "ft foot feet intlft internationalfoot internationalfeet",
     US_FOOT: "usft ftus usfoot usfeet footus sft surveyfoot surveyfeet ussurveyfoot ussurveyfeet",
@@ -64,12 +69,26 @@ class Declared:
     @cached_property
     def is_mercator(self) -> bool:
         conversion = horizontal_part(self.crs).coordinate_operation if self.crs else None
-        return conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+        is_named = conversion is not None and conversion.method_name.startswith(_MERCATOR_METHODS)
+        return bool(is_named and self.crs and is_placed(self.crs))
 
 
 def unit_named(name: str) -> Unit | None:
     letters = re.sub(r"[\s_.-]", "", name.lower())
     return next((unit for unit, names in _SPELLINGS.items() if letters in names.split()), None)
+
+
+def parse_units(text: str, option: str) -> tuple[Unit, Unit | None]:
+    """Across and up. One linear unit is both, and degrees say nothing of heights."""
+    match [unit_named(part) for part in text.split(",")]:
+        case [Unit() as across]:
+            return across, None if across.angular else across
+        case [Unit() as across, Unit(angular=False) as up]:
+            return across, up
+    raise InputError(
+        f"{option} {text!r} is not understood; give m, cm, mm, ft, us-ft or deg, "
+        "or horizontal and vertical units such as m,us-ft"
+    )
 
 
 def declared_crs(tile: Tile) -> Declared:
@@ -103,6 +122,20 @@ def horizontal_part(crs: pyproj.CRS) -> pyproj.CRS:
     while crs.is_bound or crs.is_compound:
         crs = crs.source_crs or crs.sub_crs_list[0]
     return crs
+
+
+def is_placed(crs: pyproj.CRS) -> bool:
+    """Whether it says where on the Earth x and y are. A damaged one may parse, and still not."""
+    flat = horizontal_part(crs)
+    try:
+        return flat.is_geographic or (flat.is_projected and bool(to_degrees(flat)))
+    except ProjError:
+        return False
+
+
+@lru_cache(8)
+def to_degrees(crs: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
 
 
 def same_across(a: pyproj.CRS, b: pyproj.CRS) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from terrasigma.errors import InputError
 from terrasigma.io import foreign
+from terrasigma.io.decoding import decode_text
 from terrasigma.io.las import reading
 from terrasigma.io.locations import Location, Remote, identity, locate
 
@@ -85,7 +86,8 @@ def _matches(pattern: Location) -> Iterable[Location]:
     if isinstance(pattern, Remote):
         return pattern.with_suffix(_any_case(pattern.suffix)).matches()
     # Folders that exist are taken as they are, even with brackets in their names.
-    root = next(parent for parent in pattern.parents if parent.is_dir())
+    # On Windows even the drive may be missing.
+    root = next((parent for parent in pattern.parents if parent.is_dir()), Path(pattern.anchor))
     rest = _any_case(str(pattern.relative_to(root)))
     return (root / name for name in glob.iglob(rest, root_dir=root, recursive=True))  # noqa: PTH207
 
@@ -120,4 +122,5 @@ def _read_list(source: Location) -> list[Location]:
 
 def _text(source: Location, most_bytes: int) -> str:
     with reading(source) as file:
-        return file.read(most_bytes).decode("utf-8-sig", "surrogateescape")
+        data = file.read(most_bytes)
+    return decode_text(data, is_whole=len(data) < most_bytes)

@@ -11,7 +11,15 @@ from pyproj.enums import TransformDirection
 
 from terrasigma.compiled import kernel
 from terrasigma.errors import InputError
-from terrasigma.io.crs import METRE, Declared, Unit, declared_crs, horizontal_part, unit_named
+from terrasigma.io.crs import (
+    METRE,
+    Declared,
+    Unit,
+    declared_crs,
+    horizontal_part,
+    parse_units,
+    to_degrees,
+)
 from terrasigma.io.las import Points, Tile
 
 _SAMPLE_SIZE = 10_000
@@ -96,7 +104,8 @@ def resolve_units(tile: Tile, units: str | None = None, zone: str | None = None)
     if units is None:
         horizontal, vertical, notes = _declared_units(tile, declared)
     else:
-        horizontal, vertical = _parse_option(units)
+        horizontal, stated = parse_units(units, "--units")
+        vertical = stated or METRE
         notes = [f"--units sets {horizontal.name} across and {vertical.name} up"]
         if declared.horizontal:
             up = f" across and {declared.vertical.name} up" if declared.vertical else ""
@@ -107,7 +116,7 @@ def resolve_units(tile: Tile, units: str | None = None, zone: str | None = None)
     if declared.crs and horizontal == declared.horizontal and declared.is_mercator:
         flat = horizontal_part(declared.crs)
         factors[:2] /= flat.axis_info[0].unit_conversion_factor
-        projections = (_to_degrees(flat),)
+        projections = (to_degrees(flat),)
     if (horizontal.angular or projections) and tile.point_count:
         zone = zone or _utm_zone(tile, factors, projections)
         projections += (_to_utm(zone),)
@@ -137,19 +146,6 @@ def _dismiss_geocentric(tile: Tile) -> Declared:
             )
     note = "the CRS is geocentric, but that puts the points far from the ground; it is ignored"
     return Declared(notes=(note,))
-
-
-def _parse_option(option: str) -> tuple[Unit, Unit]:
-    parts = [unit_named(part) for part in option.split(",")]
-    match parts:
-        case [Unit() as horizontal]:
-            return horizontal, _following(horizontal)
-        case [Unit() as horizontal, Unit(angular=False) as vertical]:
-            return horizontal, vertical
-    raise InputError(
-        f"--units {option!r} is not understood; give m, ft, us-ft or deg, "
-        "or horizontal and vertical units such as m,us-ft"
-    )
 
 
 def _following(horizontal: Unit) -> Unit:
@@ -219,14 +215,9 @@ def _projected(
     return x, y
 
 
-@lru_cache(8)
-def _to_degrees(crs: pyproj.CRS) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-
-
-def _utm_zone(tile: Tile, factors: np.ndarray, to_degrees: tuple[pyproj.Transformer, ...]) -> str:
+def _utm_zone(tile: Tile, factors: np.ndarray, unproject: tuple[pyproj.Transformer, ...]) -> str:
     centres = np.array([np.median(_sample(tile), axis=0), (tile.mins + tile.maxs) / 2]) * factors
-    x, y = _projected(centres[:, 0], centres[:, 1], to_degrees)
+    x, y = _projected(centres[:, 0], centres[:, 1], unproject)
     if not _is_lonlat(x[0], y[0]):
         raise InputError(
             f"{tile.path} should be in degrees, but has coordinates such as "
