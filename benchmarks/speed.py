@@ -39,13 +39,15 @@ print(time.perf_counter() - start)
 """
 
 
-def run(command: Sequence[object]) -> tuple[float, float, str]:
-    """Seconds, peak GiB and output."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+def run(
+    command: Sequence[object], folder: Path | None = None, allowed: int = 0
+) -> tuple[float, float, str]:
+    """Seconds, peak GiB and output. `allowed` is an exit code that is no failure."""
+    start, words = time.perf_counter(), list(map(str, command))
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, allowed):
         raise SystemExit(f"{command} failed")
     return time.perf_counter() - start, usage.ru_maxrss / 2**20, output
 
