@@ -47,3 +47,17 @@ def test_a_closed_crown_is_one_surface_above_the_plants_that_it_hides(plan):
     assert 100 < (crop.labels == 0).sum() < 9500
     assert (crop.xyz[2, crop.labels == 0] == 0).all()
     assert crop.xyz[2, crop.labels == 3].min() > 0.5
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_terrace_moves_things_with_their_ground_and_leaves_water_level(seed):
+    random = np.random.default_rng(seed)
+    xy = random.uniform(-90, 90, (2, 20_000))
+    # Ground, a crown 7 m above each ground point, and water at the same places.
+    z, labels = (np.repeat(values, xy.shape[1]) for values in ([0, 7, 0], [0, 3, 2]))
+    crop = augment.add_terrace(crop_of(*np.tile(xy, 3), z, labels), is_class, random)
+    ground, crown, water = (crop.xyz[2, crop.labels == k] for k in (0, 3, 2))
+    assert 1.4 < np.abs(ground).max() <= 15
+    np.testing.assert_allclose(crown - ground, 7, atol=1e-4)
+    assert len(water) == (ground == 0).sum() > len(ground) / 2
+    assert not water.any()

@@ -134,6 +134,9 @@ def change_landscape(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
             crop.xyz[2] += height * _wave(crop, wavelength, random)
     if random.random() < 0.18:
         crop = _add_cliff(crop, is_class, random)
+    if random.random() < 0.16:
+        for _ in range(random.integers(1, 4)):
+            crop = add_terrace(crop, is_class, random)
     return crop
 
 
@@ -160,6 +163,26 @@ def _add_cliff(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
     is_natural = is_class("ground", "vegetation").take(crop.labels)
     is_lifted_water = is_class("water").take(crop.labels) & (height * lifted > 0.01)
     return crop.where((is_natural | ~on_face) & ~is_lifted_water)
+
+
+def add_terrace(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
+    """Raise or sink a strip behind walls, with a ramp at one end: a plaza, a cutting or a quarry's
+    bench. Only the ramp, and what stands on it, tell it from a roof."""
+    angle, (x, y) = random.uniform(0, 2 * np.pi), random.uniform(-30, 30, 2).tolist()
+    cos, sin, x, y = float(np.cos(angle)), float(np.sin(angle)), crop.xyz[0] - x, crop.xyz[1] - y
+    along, across = cos * x + sin * y, cos * y - sin * x
+    if random.random() < 0.5:
+        for wavelength in (90, 35, 12):
+            along += wavelength * random.uniform(0, 0.07) * _wave(crop, wavelength, random)
+            across += wavelength * random.uniform(0, 0.07) * _wave(crop, wavelength, random)
+    height, half_width, length = 1.5 * 10 ** random.random(), *(5 * 10 ** random.random(2)).tolist()
+    wall_width = height * 0.01 * 60 ** random.random()
+    ramp_length = height / random.uniform(0.06, 0.5)
+    inside = np.minimum(half_width - np.abs(across), along + length) / wall_width
+    lifted = inside.clip(0, 1) * (1 - along / ramp_length).clip(0, 1)
+    crop.xyz[2] += (height if random.random() < 0.7 else -height) * lifted
+    # Neither water nor wires can follow a step.
+    return crop.where(~is_class("water", "wire").take(crop.labels) | (lifted == 0))
 
 
 def normalise_heights(crop: Crop, is_class: IsClass) -> Crop:
