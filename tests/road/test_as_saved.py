@@ -18,10 +18,10 @@ from PIL import ExifTags, Image
 from terrasigma import InputError, road
 from terrasigma.io.cameras import Camera, read_camera
 from terrasigma.io.photos import find_photos, read_depth
-from terrasigma.io.poses import read_poses
+from terrasigma.io.poses import Pose, read_poses
 from terrasigma.io.rasters import write_bands
 from terrasigma.road import files
-from terrasigma.road.inputs import CameraOptions, Matcher, match_poses
+from terrasigma.road.inputs import CameraOptions, Job, Matcher, match_poses
 from terrasigma.road.lens import fit_lens
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -177,3 +177,8 @@ def test_evaluate_scores_neither_itself_nor_another_run(tmp_path):
         road.evaluate(out.parent, tmp_path / "photo.npy")
     with pytest.raises(InputError, match="give its map itself"):
         road.evaluate(out, tmp_path)
+
+
+def test_a_pose_finds_its_photo_however_accents_are_stored():
+    job, pose = Job("cafe\u0301", Path("cafe\u0301.jpg"), None, (), None, ()), Pose(1, 2, 3)
+    assert match_poses({"Caf\u00e9.jpg": pose}, [job]) == {job.name: pose}

@@ -113,3 +113,7 @@ def test_numbers_in_other_columns_are_not_taken_for_ids(tmp_path):
     path.write_text("1,4,hip\n2,3,flat\n")
     with pytest.raises(InputError, match="which column has the ids"):
         type_names(buildings, path, None)
+
+
+def test_accents_as_macos_stores_them_make_no_new_type():
+    assert numbered(["\u00e0 croupe", "plat", "A\u0300 croupe"])[1].tolist() == [1, 0, 1]

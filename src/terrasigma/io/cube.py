@@ -12,7 +12,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from terrasigma.errors import InputError
-from terrasigma.io.rasters import open_raster, reading
+from terrasigma.io.rasters import band_names, envi_header, open_raster, reading
 
 MOST_BANDS, MOST_PIXELS = 2048, 4_000_000_000
 _NANOMETRES = {"nm": 1, "nanomet": 1, "um": 1e3, "µm": 1e3, "μm": 1e3, "micro": 1e3}
@@ -37,6 +37,10 @@ class Cube:
             )
         _check_spaces(raster)
         header = {key.lower(): value for key, value in raster.tags(ns="ENVI").items()}
+        layout = header.get("interleave", "").lower()[:3]
+        # GDAL would take it for bsq, and so scramble the spectra.
+        if raster.driver == "ENVI" and raster.count > 1 and layout not in ("bsq", "bil", "bip"):
+            raise InputError(f"the header of {self.name} needs an interleave of bsq, bil or bip")
         self._is_alpha = np.array([kind == ColorInterp.alpha for kind in raster.colorinterp])
         self.wavelengths = _wavelengths(raster, self._is_alpha)
         """In nanometres, if every band has one."""
@@ -101,17 +105,18 @@ def open_cube(path: str | Path, nodata: float | None = None) -> Iterator[Cube]:
 
 def _check_spaces(raster: DatasetReader) -> None:
     """GDAL silently passes over a key with a non-breaking space, as from a pasted web page."""
-    for path in (Path(name) for name in raster.files if name.lower().endswith(".hdr")):
-        text = path.read_bytes().replace(b"\xc2\xa0", b"\xa0").decode("latin-1")
-        for start in re.findall(r"(?m)^[^=\n]*=[ \t\xa0]*", re.sub(r"\{[^}]*", "{", text)):
-            key = " ".join(start.replace("=", "").lower().split())
-            if "\xa0" in start and re.fullmatch(_KEYS_READ, key):
-                raise InputError(f"{path} has a non-breaking space at `{key}`; retype that line")
+    text = re.sub(r"\{[^}]*", "{", envi_header(raster))
+    for start in re.findall(r"(?m)^[^=\n]*=[ \t\xa0]*", text):
+        key = " ".join(start.replace("=", "").lower().split())
+        if "\xa0" in start and re.fullmatch(_KEYS_READ, key):
+            raise InputError(
+                f"the header of {raster.name} has a non-breaking space at `{key}`; retype that line"
+            )
 
 
 def _wavelengths(raster: DatasetReader, is_alpha: NDArray) -> NDArray[np.float64] | None:
     found = np.zeros(raster.count)
-    for band, description in zip(raster.indexes, raster.descriptions, strict=True):
+    for band, description in zip(raster.indexes, band_names(raster), strict=True):
         tags = {key.lower(): value for key, value in raster.tags(band).items()}
         value, unit = tags.get("wavelength", ""), tags.get("wavelength_units", "").lower()
         if re.fullmatch(r" *\d+\.?\d*([eE][-+]?\d+)? *", value):

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import unicodedata
 
 
 def encoding_of(data: bytes, *, is_whole: bool = True) -> str:
@@ -23,3 +24,8 @@ def decode_text(data: bytes, *, is_whole: bool = True) -> str:
     """With every line end as a line feed, and without DOS's mark for the end of a file."""
     text = data.decode(encoding_of(data, is_whole=is_whole), "replace")
     return re.sub(r"\r\r?\n|\r", "\n", text.rstrip("\x1a"))
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case, or in how accents are stored, as on macOS."""
+    return unicodedata.normalize("NFKC", name).casefold()

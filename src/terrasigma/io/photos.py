@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from terrasigma.errors import InputError
 from terrasigma.io.cameras import Camera
@@ -27,7 +28,16 @@ PNG_STEPS = 256.0
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "AVIF")
 _FILM_DIAGONAL = math.hypot(36, 24)
 _MILLIMETRES_IN = {2: 25.4, 3: 10.0, 4: 1.0}
-_Tag, _Gps = ExifTags.Base, ExifTags.GPS
+_Tag, _Gps, _Turn = ExifTags.Base, ExifTags.GPS, Image.Transpose
+_TURNS = {
+    2: _Turn.FLIP_LEFT_RIGHT,
+    3: _Turn.ROTATE_180,
+    4: _Turn.FLIP_TOP_BOTTOM,
+    5: _Turn.TRANSPOSE,
+    6: _Turn.ROTATE_270,
+    7: _Turn.TRANSVERSE,
+    8: _Turn.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -92,17 +102,12 @@ def read_header(path: Path) -> PhotoHeader:
                 f"{path} is {width} × {height}; each side must be {SHORTEST_SIDE} pixels or more, "
                 f"and at most {MOST_ASPECT} times the other"
             )
-        exif = image.getexif()
-        orientation = exif.get(_Tag.Orientation, 1)
+        orientation, lens, place = _exif(image)
         # Pillow gives a TIFF's size upright already.
         if orientation in (5, 6, 7, 8) and image.format != "TIFF":
             width, height = height, width
-        camera = _exif_camera(
-            exif.get_ifd(ExifTags.IFD.Exif), width, height, f"the EXIF of {path.name}"
-        )
-        return PhotoHeader(
-            (height, width), orientation, camera, _exif_pose(exif.get_ifd(ExifTags.IFD.GPSInfo))
-        )
+        camera = _exif_camera(lens, width, height, f"the EXIF of {path.name}")
+        return PhotoHeader((height, width), orientation, camera, _exif_pose(place))
 
 
 def read_photo(path: Path, at_least: int = MOST_PIXELS) -> Image.Image:
@@ -110,7 +115,10 @@ def read_photo(path: Path, at_least: int = MOST_PIXELS) -> Image.Image:
     with _opened(path) as image:
         shrink = min(math.sqrt(at_least / math.prod(image.size)), 1)
         image.draft("RGB", (math.ceil(image.width * shrink), math.ceil(image.height * shrink)))
-        return ImageOps.exif_transpose(image).convert("RGB")
+        photo = image.convert("RGB")
+        # Not `exif_transpose`, which rewrites the other tags and fails on any that are malformed.
+        turn = _TURNS.get(_exif(image)[0])
+        return photo if turn is None else photo.transpose(turn)
 
 
 def read_depth(path: Path, steps: float | None = None) -> NDArray[np.float32]:
@@ -120,12 +128,12 @@ def read_depth(path: Path, steps: float | None = None) -> NDArray[np.float32]:
     if path.suffix.lower() == ".npy":
         try:
             values = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
-        except (ValueError, EOFError, AttributeError) as error:
+        except (ValueError, EOFError, AttributeError, SyntaxError, TokenError, TypeError) as error:
             raise InputError(f"{path} is not a NumPy array of numbers, or is damaged") from error
-        _check_size(path, values.size)
+        check_size(path, values.size)
     elif path.suffix.lower() in (".tif", ".tiff"):
         with open_raster(path) as raster, reading(raster):
-            _check_size(path, raster.width * raster.height)
+            check_size(path, raster.width * raster.height)
             values = raster.read(1, masked=True).filled(0)
             if not steps and raster.scales[0] != 1:
                 steps = 1 / raster.scales[0] if raster.scales[0] else None
@@ -137,7 +145,7 @@ def read_depth(path: Path, steps: float | None = None) -> NDArray[np.float32]:
             f"{path} is not one band of depths; save them as 16-bit PNG, float TIFF or .npy, "
             "not as an 8-bit or coloured picture"
         )
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         metres = np.asarray(values, np.float32) / np.float32(
             steps or (1 if values.dtype.kind == "f" else PNG_STEPS)
         )
@@ -155,20 +163,20 @@ def read_labels(path: Path) -> NDArray[np.uint8]:
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
-            _check_size(path, math.prod(image.size))
+            check_size(path, math.prod(image.size))
             yield image
     except Image.DecompressionBombError:
-        _check_size(path, MOST_PIXELS + 1)
+        check_size(path, MOST_PIXELS + 1)
     except Image.UnidentifiedImageError as error:
         raise InputError(
             f"{path} is not a {', '.join(_FORMATS[:-1])} or AVIF image; convert it"
         ) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise InputError(f"{path} cannot be read: {reason}") from error
 
 
-def _check_size(path: Path, pixels: int) -> None:
+def check_size(path: Path, pixels: int) -> None:
     if pixels > MOST_PIXELS:
         raise InputError(f"{path} has over {MOST_PIXELS:,} pixels; scale it down")
 
@@ -198,11 +206,25 @@ def _photos_in(folder: Path) -> list[Path]:
     ]
 
 
+def _exif(image: Image.Image) -> tuple[int, Mapping[int, Any], Mapping[int, Any]]:
+    """The orientation, and the tags of the lens and of the place. Editors often spoil those."""
+    exif = image.getexif()
+
+    def tags(directory: int) -> Mapping[int, Any]:
+        try:
+            return exif.get_ifd(directory)
+        except LookupError, TypeError, ValueError:
+            return {}
+
+    turn = _number(exif, _Tag.Orientation)
+    return int(turn) if turn in _TURNS else 1, tags(ExifTags.IFD.Exif), tags(ExifTags.IFD.GPSInfo)
+
+
 def _number(tags: Mapping[int, Any], tag: int) -> float:
     """NaN if it is missing or malformed."""
     try:
         return float(tags[tag])
-    except KeyError, TypeError, ValueError, ZeroDivisionError:
+    except LookupError, TypeError, ValueError, ZeroDivisionError:
         return math.nan
 
 

@@ -14,7 +14,8 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform_geom
 
 from terrasigma.errors import InputError
-from terrasigma.io.rasters import is_placed, open_raster, reading
+from terrasigma.io.decoding import folded
+from terrasigma.io.rasters import envi_header, is_placed, open_raster, reading
 from terrasigma.io.shapefiles import LAYER_SUFFIXES, layer_files
 
 MOST_PIXELS, MOST_CLASSES = 250_000_000, 255
@@ -22,6 +23,7 @@ LARGEST_CODE = 1 << 24
 """Outputs hold codes as float32."""
 _USUAL_FIELDS = ("class", "code", "class_id", "classid", "classvalue", "label", "class_name")
 _ANY_CRS = "EPSG:3857"
+_ENVI_NAMES = re.compile(r"(?im)^\s*class[\s_]names\s*=\s*\{([^}]*)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,8 @@ def read_labels(
     else:
         with open_raster(path) as raster, reading(raster):
             codes, files = _from_raster(raster, like), [*map(Path, raster.files)]
-            listed = raster.tags(ns="ENVI").get("class_names", "").strip("{}").split(",")
+            names = _ENVI_NAMES.search(envi_header(raster))
+        listed = (names[1] if names else "").split(",")
         codes, known = _by_name(codes, [" ".join(name.split()) for name in listed], known, path)
     used = np.unique(codes[codes > 0]).tolist()
     if not used:
@@ -63,8 +66,8 @@ def _by_name(
     codes: NDArray[np.int32], listed: list[str], known: dict[int, str], path: Path
 ) -> tuple[NDArray[np.int32], dict[int, str]]:
     """Two files may number the same names differently."""
-    own = {name.casefold(): code for code, name in enumerate(listed) if code}
-    if all(own.get(name.casefold(), code) == code for code, name in known.items()):
+    own = {folded(name): code for code, name in enumerate(listed) if code}
+    if all(own.get(folded(name), code) == code for code, name in known.items()):
         return codes, dict(enumerate(listed)) | known
     new, known = _coded(np.array(["", *listed[1:]], object), known, path)
     return np.where(codes < len(new), new.take(codes, mode="clip"), codes), known
@@ -113,12 +116,16 @@ def _from_shapes(
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
-        if len(layers) != 1:
-            raise InputError(f"{path} has {len(layers)} layers of shapes; give a file with one")
         with warnings.catch_warnings(action="ignore"):
+            layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
+            if len(layers) != 1:
+                raise InputError(f"{path} has {len(layers)} layers of shapes; give a file with one")
             about, _, shapes, columns = pyogrio.raw.read(path.absolute(), layers[0], force_2d=True)
-        shapes = shapely.from_wkb(shapes)
+            shapes = shapely.from_wkb(shapes)
+    except (UnicodeError, UnboundLocalError) as error:  # pyogrio gives the second for a CRS.
+        raise InputError(
+            f"{path} has text that is not in the encoding that it names; export it as UTF-8"
+        ) from error
     except (RuntimeError, shapely.errors.ShapelyError) as error:
         raise InputError(
             f"{path} is not a GeoPackage, Shapefile or GeoJSON that can be read"
@@ -167,9 +174,9 @@ def _coded(column: NDArray, known: dict[int, str], path: Path) -> tuple[NDArray,
     texts = [" ".join(str(value or "").split()) for value in column]
     if all(re.fullmatch(r"(-?\d+(\.\d*)?)?", text) for text in texts):
         return _as_codes(np.array([float(text or 0) for text in texts]), path), known
-    known, codes = dict(known), {name.casefold(): code for code, name in known.items()} | {"": 0}
-    for text in sorted(texts, key=str.casefold):
-        if text.casefold() not in codes:
+    known, codes = dict(known), {folded(name): code for code, name in known.items()} | {"": 0}
+    for text in sorted(texts, key=folded):
+        if folded(text) not in codes:
             known[code := max(codes.values()) + 1] = text
-            codes[text.casefold()] = code
-    return np.array([codes[text.casefold()] for text in texts], np.int32), known
+            codes[folded(text)] = code
+    return np.array([codes[folded(text)] for text in texts], np.int32), known

@@ -1,5 +1,6 @@
 """Open GeoTIFF and ENVI rasters, and write Cloud-Optimized GeoTIFFs."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +16,16 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, DatasetWriter
 
 from terrasigma.errors import InputError, OutputError
+from terrasigma.io.decoding import decode_text, encoding_of
 from terrasigma.io.outputs import temporary_file
 
 BLOCK = 256
 _CACHE_BYTES = 256 << 20
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi")
-_FAILURES = RasterioError, CPLE_BaseError
+_FAILURES = RasterioError, CPLE_BaseError, UnicodeError
+# GDAL holds a whole block to read any of it. Real data never packs as tightly as a bomb does.
+_LARGE_BLOCK, _TIGHTEST_PACKING = 512 << 20, 500
+_HEADER_START = 1 << 20
 
 
 @contextmanager
@@ -32,6 +37,7 @@ def open_raster(path: str | Path) -> Iterator[DatasetReader]:
         try:
             raster = DatasetReader(path.absolute(), driver=["GTiff", "ENVI"])
         except _FAILURES as error:
+            _check_encoding(path)
             raise InputError(
                 f"{path} is neither a GeoTIFF nor ENVI data with its .hdr beside it, or is damaged"
             ) from error
@@ -46,6 +52,20 @@ def reading(raster: DatasetReader) -> Iterator[None]:
         yield
     except _FAILURES as error:
         raise InputError(f"{raster.name} is damaged or cut short; copy it again") from error
+
+
+def band_names(raster: DatasetReader) -> tuple[str | None, ...]:
+    """None where there is none, and for all if they are not UTF-8."""
+    try:
+        return raster.descriptions
+    except UnicodeError:
+        return (None,) * raster.count
+
+
+def envi_header(raster: DatasetReader) -> str:
+    """Empty for a GeoTIFF. The raster's tags lack every value that is not UTF-8."""
+    headers = (Path(name) for name in raster.files if name.lower().endswith(".hdr"))
+    return "".join(decode_text(header.read_bytes()) for header in headers)
 
 
 def is_placed(raster: DatasetReader) -> bool:
@@ -103,13 +123,31 @@ def _data_file(path: Path) -> Path:
     return found[0]
 
 
+def _check_encoding(path: Path) -> None:
+    for header in (path.with_suffix(".hdr"), path.with_name(f"{path.name}.hdr")):
+        if header.is_file():
+            with header.open("rb") as file:
+                encoding = encoding_of(file.read(_HEADER_START), is_whole=False)
+            if encoding != "utf-8":
+                raise InputError(
+                    f"{header} cannot be used as {encoding} text; "
+                    "save it as UTF-8 with no byte-order mark"
+                )
+
+
 def _check_whole(raster: DatasetReader, path: Path) -> None:
     if "complex" in raster.dtypes[0]:
         raise InputError(f"{path} holds complex numbers; give real ones")
-    header = raster.tags(ns="ENVI")
+    header, pixel = raster.tags(ns="ENVI"), np.dtype(raster.dtypes[0]).itemsize * raster.count
+    block = math.prod(raster.block_shapes[0]) * pixel
+    if block > max(_LARGE_BLOCK, _TIGHTEST_PACKING * path.stat().st_size):
+        raise InputError(
+            f"{path} claims blocks of {block >> 20:,} MB, far more than it holds; "
+            "copy it again, or save it in small tiles"
+        )
     if raster.driver == "ENVI" and header.get("file_compression", "0") == "0":
         # GDAL reads what is missing as zeros.
-        size = raster.count * raster.height * raster.width * np.dtype(raster.dtypes[0]).itemsize
+        size = raster.height * raster.width * pixel
         offset = re.match(r"\d+", header.get("header_offset", ""))
         if path.stat().st_size < size + int(offset[0] if offset else 0):
             raise InputError(f"{path} is shorter than its header says; copy it again")

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,7 +14,8 @@ from terrasigma.io.las import input_errors
 from terrasigma.io.outputs import whole_file
 
 FORMAT_VERSION = 1
-_MOST_BYTES = 1 << 30
+_MOST_BYTES = 1 << 29
+"""The largest volume unpacks to 420 MB."""
 
 
 def write_volume(path: Path, arrays: Mapping[str, ArrayLike]) -> None:
@@ -31,7 +33,7 @@ def read_volume(path: Path) -> dict[str, NDArray]:
             version = int(arrays.pop("format_version"))
         except (
             *(AttributeError, BadZipFile, EOFError, KeyError, MemoryError),
-            *(NotImplementedError, TypeError, ValueError, zlib.error),
+            *(RuntimeError, SyntaxError, TokenError, TypeError, ValueError, zlib.error),
         ) as error:
             raise InputError(f"{path} was not written by `scan fuse`, or is damaged") from error
     if version > FORMAT_VERSION:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
 from terrasigma.io import photos
-from terrasigma.io.rasters import open_raster, reading
+from terrasigma.io.rasters import band_names, open_raster, reading
 from terrasigma.progress import Progress, silent
 from terrasigma.road import classes, files
 from terrasigma.uncertainty.regression import COVERAGE, interval_score
@@ -162,10 +162,11 @@ def _at_returns(
 ) -> tuple[NDArray, NDArray, NDArray]:
     """What is masked as sky is scored too."""
     with open_raster(ours) as raster, reading(raster):
-        if raster.descriptions != files.BANDS:
+        if band_names(raster) != files.BANDS:
             raise InputError(
                 f"{ours} lacks the bands {', '.join(files.BANDS)}; give an output of `road` first"
             )
+        photos.check_size(ours, raster.width * raster.height)
         bands = raster.read()
     truth = photos.read_depth(theirs, steps)
     if truth.shape != bands.shape[1:]:

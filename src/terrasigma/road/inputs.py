@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from terrasigma.errors import InputError
 from terrasigma.io import cameras, photos
 from terrasigma.io.cameras import Camera
+from terrasigma.io.decoding import folded
 from terrasigma.io.poses import Pose
 from terrasigma.road.lens import Lens, fit_lens
 
@@ -38,7 +39,7 @@ class Matcher:
     ) -> None:
         self._options, self._depths = options, depths
         self._read, n_photos = cache(cameras.read_camera), len(images)
-        self._uses = Counter(own.casefold() for pair in images.items() for own in _names(*pair))
+        self._uses = Counter(folded(own) for pair in images.items() for own in _names(*pair))
         for depth in depths:
             if not depth.exists():
                 raise InputError(f"depth map {depth} does not exist")
@@ -97,7 +98,7 @@ class Matcher:
         if not source.is_dir():
             return source
         # A name that two photos answer to is neither's.
-        others = [own for own in _names(name, image)[1:] if self._uses[own.casefold()] == 1]
+        others = [own for own in _names(name, image)[1:] if self._uses[folded(own)] == 1]
         tries = (
             photos.companion(source, [own], [suffix])
             for own in (name, f"{name}_depth", *others)
@@ -121,13 +122,13 @@ def match_poses(table: Mapping[str, Pose], jobs: Sequence[Job]) -> dict[str, Pos
     for text, pose in table.items():
         path = PureWindowsPath(text)
         for key in {text, path.name, f"{path.parent.name}/{path.name}"}:
-            by_name.setdefault(key.casefold(), []).append(pose)
-    found, uses = {}, Counter(job.image.name.casefold() for job in jobs)
+            by_name.setdefault(folded(key), []).append(pose)
+    found, uses = {}, Counter(folded(job.image.name) for job in jobs)
     for job in jobs:
         keys = [f"{job.image.absolute().parent.name}/{job.image.name}", job.name]
-        keys += [job.image.name] * (uses[job.image.name.casefold()] == 1)
+        keys += [job.image.name] * (uses[folded(job.image.name)] == 1)
         if poses := next(
-            (own for key in keys if len(own := by_name.get(key.casefold(), [])) == 1), None
+            (own for key in keys if len(own := by_name.get(folded(key), [])) == 1), None
         ):
             found[job.name] = poses[0]
     return found

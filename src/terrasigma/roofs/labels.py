@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
+from terrasigma.io.decoding import folded
 from terrasigma.io.folders import Paths, listed, tile_paths
 from terrasigma.io.locations import Location
 from terrasigma.io.tile_index import read_tables
@@ -61,14 +62,14 @@ def numbered(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
 
     Unknown comes after the last, and no name is -1."""
     names = [" ".join(name.split()) for name in names]
-    spellings = {name.casefold(): name for name, _ in Counter(names).most_common()[::-1]}
+    spellings = {folded(name): name for name, _ in Counter(names).most_common()[::-1]}
     keys = sorted(spellings.keys() - {"", UNKNOWN})
     if len(keys) > MOST_TYPES:
         raise InputError(
             f"there are {len(keys):,} types, and the limit is {MOST_TYPES}; check --field"
         )
     places = {key: k for k, key in enumerate([*keys, UNKNOWN])} | {"": -1}
-    numbers = np.array([places[name.casefold()] for name in names], np.int64)
+    numbers = np.array([places[folded(name)] for name in names], np.int64)
     return tuple(spellings[key] for key in keys), numbers
 
 
@@ -76,10 +77,10 @@ def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
     """Ids are in the column "id", or else in the one that names the most roofs or their files."""
     table = read_tables(path, "labels", "rows", "give ids and types, as CSV or a layer")[0]
     columns = table.fields
-    known = {own.casefold(): own for own in ids}
+    known = {folded(own): own for own in ids}
 
     def roof_of(cell: str) -> str | None:
-        return known.get(cell.casefold()) or known.get(Path(cell).stem.casefold())
+        return known.get(folded(cell)) or known.get(folded(Path(cell).stem))
 
     named = {name: [*map(roof_of, cells)] for name, cells in columns.items()}
     # In a text file the headings are cells, above the first roof.
@@ -103,7 +104,7 @@ def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
     others = {headings[k]: own for k, own in columns.items() if k not in best and any(own[above:])}
     found = dict[str, str]()
     for roof, cell in zip(roofs, others[_type_field([*others], field, str(path))], strict=True):
-        if roof and cell and found.setdefault(roof, cell).casefold() != cell.casefold():
+        if roof and cell and folded(found.setdefault(roof, cell)) != folded(cell):
             raise InputError(f"labels {path} gives roof {roof} two types; keep one")
     return found
 
@@ -111,6 +112,8 @@ def _from_table(path: Path, ids: set[str], field: str | None) -> dict[str, str]:
 def _type_field(names: list[str], field: str | None, where: str) -> str:
     tried = [field.lower()] if field else [*_USUAL_FIELDS, *names[: len(names) == 1]]
     if (name := next((name for name in tried if name in names), None)) is None:
+        if not names:
+            raise InputError(f"{where} gives no types; add a column of them, headed 'type'")
         raise InputError(
             f"say which field of {where} has the type, with --field: {', '.join(names)}"
         )

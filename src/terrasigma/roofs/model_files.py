@@ -12,6 +12,7 @@ from terrasigma.io.model_file import ModelFile, read_model
 from terrasigma.roofs.tokens import Tokens
 
 BUILTIN = "builtin"
+_DAMAGE = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 
 def model_path(source: str | Path | None, kind: str) -> Path:
@@ -27,7 +28,7 @@ def opened(source: str | Path | None, kind: str) -> Iterator[tuple[str, ModelFil
     try:
         with np.errstate(all="ignore"):
             yield BUILTIN if path == model_path(None, kind) else path.name, file
-    except (InputError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (InputError, *_DAMAGE) as error:
         raise InputError(f"model {path} is damaged: {error}") from error
 
 

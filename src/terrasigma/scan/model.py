@@ -58,7 +58,7 @@ def load_model(model: str | Path = "builtin") -> ScanModel:
         raise InputError(f"model {path} has a network that is newer; upgrade terrasigma")
     try:
         return _from_file(file.description, file.arrays)
-    except (InputError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (InputError, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"model {path} is damaged: its parts do not fit together") from error
 
 

@@ -1,6 +1,7 @@
 """A trained model: what it makes of one window, and its file."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn.functional import pad
 
 from terrasigma.errors import InputError
 from terrasigma.io.model_file import read_model, write_model
+from terrasigma.io.pixel_labels import LARGEST_CODE
 from terrasigma.nets.ensembles import PERIOD, Student
 from terrasigma.nets.methods import Method, sample, uncertainty_of
 from terrasigma.spectral.bands import Bands
@@ -21,6 +23,7 @@ from terrasigma.uncertainty import Calibration, ClassUncertainty
 
 _KIND = "spectral"
 _CACHED_PIXELS = 4096
+_FARTHEST_USUAL = 1e30
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ def load_model(path: str | Path) -> SpectralModel:
     file = read_model(Path(path), _KIND)
     try:
         return _from_file(file.description, file.arrays)
-    except (InputError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (InputError, ArithmeticError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"model {path} is damaged: its parts do not fit together") from error
 
 
@@ -149,7 +152,8 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
         != [(n_inputs, len(used)), used.shape, (n_inputs,), (len(prototypes.radii), n_inputs)]
         or (wavelengths is not None and wavelengths.shape != used.shape)
         or not 0 <= used.min() <= used.max() < told["band_count"]
-        or not told["usual_distance"] > 0
+        or not 0 < told["usual_distance"] < _FARTHEST_USUAL
+        or not all(low < high for low, high in pairwise([0, *classes, LARGEST_CODE + 1]))
     ):
         raise ValueError(shapes)
     with torch.random.fork_rng([]):
@@ -166,5 +170,5 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
         classes,
         Calibration.from_dict(told["calibration"]),
         float(told["usual_distance"]),
-        told["training"],
+        dict(told["training"]),
     )
