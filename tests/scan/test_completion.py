@@ -106,6 +106,18 @@ def test_the_files_agree(done):
     assert 0 < np.median(std.metres[std.metres > 0]) < 0.03
 
 
+@pytest.mark.parametrize("name", ["mean.sdf", "mesh.ply", "cloud.laz"])
+def test_invented_surface_is_not_read_back_as_measured(done, name):
+    folder = done[2]
+    xyz, vertices, _ = room.read_mesh(folder / "mesh.ply")
+    measured = KDTree(xyz[vertices["synthetic"] == 0])
+    assert (measured.query(xyz)[0] > 0.1).mean() > 0.1
+    volume = open_scan(folder / name, Reading(up="-y")).volume
+    again = volume.grid.to_world(volume.crossings()[0])
+    assert measured.query(again)[0].max() < 0.1
+    assert (KDTree(again).query(measured.data)[0] < 0.04).mean() > 0.95
+
+
 def test_the_next_views_show_what_is_missing(done):
     xyz, vertices, _ = room.read_mesh(done[2] / "mesh.ply")
     measured, invented = (KDTree(xyz[vertices["synthetic"] == flag]) for flag in (0, 1))
@@ -204,7 +216,7 @@ def test_scores_of_a_known_case():
     assert (found.missing, found.added, found.judged) == (50, 30, 28)
     assert (found.recall, found.precision, found.far_precision) == (15 / 50, 25 / 28, 15 / 18)
     assert (found.spearman, found.coverage) == pytest.approx((1, 1))
-    assert found.interval_score == pytest.approx(2 * 1.6449 * 0.028)
+    assert found.interval_score == pytest.approx(2 * 1.6448536 * 0.028)
 
 
 def test_calibration_finds_the_true_sigma():

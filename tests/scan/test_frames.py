@@ -39,6 +39,21 @@ def test_poses_in_other_forms(folder, text, encoding):
     np.testing.assert_allclose(open_frames(folder).poses, FRAMES.poses)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"width": 96, "height": 72, "intrinsic_matrix": [80, 0, 0, 0, 80, 0, 47.5, 35.5, 1]}',
+        '{"fx": 80, "fy": 80, "ppx": 47.5, "ppy": 35.5, "depth_scale": 0.001, "model": "brown"}',
+    ],
+    ids=["Open3D", "RealSense"],
+)
+def test_cameras_as_other_programs_save_them(folder, text):
+    (folder / "camera.json").write_text(text)
+    found = open_frames(folder)
+    assert found.camera == room.CAMERA
+    np.testing.assert_allclose(found.depth(1), FRAMES.depth(1), atol=6e-4)
+
+
 def test_images_are_in_counting_order(folder):
     for k, name in enumerate(["2.png", "9.png", "10.PNG", "11.png", "100.png", "101.png"]):
         (folder / "depth" / f"{k:06}.png").rename(folder / "depth" / name)
@@ -90,7 +105,11 @@ def test_tums_layout_interpolates_poses(tmp_path):
         ("poses.txt", "\n".join(lines(FRAMES.poses.mT.reshape(-1, 16))), "row by row"),
         ("camera.json", '{"fx": 80}', "fx, fy, cx and cy"),
         ("camera.json", '{"fx": 0.8, "fy": 0.8, "cx": 0.5, "cy": 0.5}', "in its pixels"),
-        ("camera.json", '{"fx": 80, "fy": 80, "cx": 9, "cy": 9, "width": 640}', "640 × 72"),
+        (
+            "camera.json",
+            '{"fx": 80, "fy": 80, "cx": 9, "cy": 9, "width": 64, "height": 48}',
+            "64 × 48",
+        ),
         ("depth/000003.png", "no picture", "000003.png is damaged"),
         ("depth/000003.png", Image.new("RGB", (96, 72)), "no depth image"),
         ("depth/000003.png", Image.new("I;16", (48, 36)), "is not 96 × 72"),

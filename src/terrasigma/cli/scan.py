@@ -8,6 +8,7 @@ import terrasigma.scan as scan
 from terrasigma.cli import options
 from terrasigma.cli.console import figure, progress_bars, show, table, written
 from terrasigma.cli.help import App
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.scan.completion import Completion
@@ -216,7 +217,7 @@ def _place(xyz: tuple[float, ...]) -> str:
 
 
 def _fused(result: Fusion) -> Iterator[str]:
-    frames = f"{result.frames:,} frame{'s' * (result.frames != 1)}" if result.frames else "the scan"
+    frames = count(result.frames, "frame") if result.frames else "the scan"
     yield (
         f"Fused {frames} at {result.voxel:g} m, with up at {_place(result.up)}; "
         f"{result.free_volume:,.1f} m³ are known to be empty."

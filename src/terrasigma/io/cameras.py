@@ -3,19 +3,22 @@
 import json
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from terrasigma.errors import InputError
+from terrasigma.extras import require_extra
 from terrasigma.io.decoding import decode_text
 
 SUFFIXES = (".json", ".yaml", ".yml", ".txt")
 _MOST_BYTES, _MOST_NUMBERS = 1 << 20, 16
+_UNKNOWN_FORM = "is neither JSON, YAML nor a KITTI calibration"
 _KITTI = ("P2", "P_rect_02", "P0", "P_rect_00")
 _MATRICES = ("cameramatrix", "k", "intrinsicmatrix", "intrinsics", "mtx", "m1", "k1")
 _DISTORTIONS = (
@@ -69,21 +72,31 @@ class Camera:
 
 def read_camera(path: str | Path, *, rectified: bool = False) -> Camera:
     """With `rectified`, the photos have been undistorted already."""
-    path = Path(path)
+    with _opened(Path(path)) as text:
+        return _kitti(text, str(path)) or _described(_fields(text, str(path)), str(path), rectified)
+
+
+def read_depth_camera(path: Path) -> tuple[Camera, float | None]:
+    """Its pinhole and size alone; and its `depth_scale`, if it gives one."""
+    with _opened(path) as text:
+        fields = _fields(text, str(path))
+        return _undistorted(fields, str(path), rectified=False), _single(fields, "depthscale")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[str]:
+    """Without comments. What goes wrong in reading it on is put down to the file."""
     try:
         with path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise ValueError("it is over 1 MB")
         lines = decode_text(data).splitlines()
-        text = "\n".join("" if line.lstrip().startswith("//") else line for line in lines)
-        return _kitti(text, str(path)) or _described(_fields(text), str(path), rectified)
+        yield "\n".join("" if line.lstrip().startswith("//") else line for line in lines)
     except OSError as error:
         raise InputError(f"camera {path} cannot be read ({error.strerror})") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" (see line {mark.line + 1})" if mark else ""
-        raise InputError(f"{path} is neither JSON, YAML nor a KITTI calibration{where}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} {_UNKNOWN_FORM}") from error
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} cannot be used as a calibration: {error}") from error
 
@@ -99,15 +112,27 @@ def _kitti(text: str, source: str) -> Camera | None:
     return Camera(*lens, size[0] or None, size[1] or None, source=source)
 
 
-def _fields(text: str) -> dict[str, Any]:
+def _yaml(text: str, source: str) -> Any:
+    require_extra("road", ("yaml",), f"{source} is not plain JSON, so it")
+    import yaml
+
+    # OpenCV's header is not YAML. This loader builds only text, lists and mappings.
+    plain = re.sub(r"\A\s*%YAML.*", "", text).expandtabs()
+    try:
+        return next(yaml.load_all(plain, yaml.BaseLoader), None)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" (see line {mark.line + 1})" if mark else ""
+        raise InputError(f"{source} {_UNKNOWN_FORM}{where}") from error
+
+
+def _fields(text: str, source: str) -> dict[str, Any]:
     """By name, whatever its case and punctuation."""
     try:
         found = json.loads(text)
     except ValueError:
-        # OpenCV's header is not YAML. This loader builds only text, lists and mappings.
-        plain = re.sub(r"\A\s*%YAML.*", "", text).expandtabs()
-        found = next(yaml.load_all(plain, yaml.BaseLoader), None)
-    while isinstance(found, Mapping) and len(found) == 1:
+        found = _yaml(text, source)
+    while isinstance(found, Mapping) and len(found) == 1 and "fx" not in found:
         (found,) = found.values()
     if not isinstance(found, Mapping):
         raise ValueError("it has no named fields, such as fx or camera_matrix")
@@ -123,15 +148,18 @@ def _fields(text: str) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in blanks}
 
 
-def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camera:
-    def listed(*names: str) -> list[float]:
-        return next((_numbers(fields[name], name) for name in names if name in fields), [])
+def _listed(fields: Mapping[str, Any], *names: str) -> list[float]:
+    return next((_numbers(fields[name], name) for name in names if name in fields), [])
 
-    def single(*names: str) -> float | None:
-        if len(found := listed(*names)) > 1:
-            raise ValueError(f"{names[0]} must be one number")
-        return found[0] if found else None
 
+def _single(fields: Mapping[str, Any], *names: str) -> float | None:
+    if len(found := _listed(fields, *names)) > 1:
+        raise ValueError(f"{names[0]} must be one number")
+    return found[0] if found else None
+
+
+def _undistorted(fields: Mapping[str, Any], source: str, rectified: bool) -> Camera:
+    listed, single = partial(_listed, fields), partial(_single, fields)
     size = listed("resolution", "imagesize")
     size = (
         size if len(size) == 2 else listed("imagewidth", "width") + listed("imageheight", "height")
@@ -148,7 +176,12 @@ def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camer
         lens = _pinhole(matrix, "the camera matrix", (4, 9))
     else:
         raise ValueError("it has no fx, camera_matrix or P2")
+    width, height = map(round, size) if size else (None, None)
+    return Camera(*lens, width, height, source=source)
 
+
+def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camera:
+    camera, single = _undistorted(fields, source, rectified), partial(_single, fields)
     model = _plain(fields.get("distortionmodel", ""))
     is_fisheye = any(_plain(fields.get(name, "")) in _FISHEYES for name in _MODELS) or any(
         fields.get(name) in (1, "1", "true", "True") for name in ("fisheye", "fisheyemodel")
@@ -158,16 +191,13 @@ def _described(fields: Mapping[str, Any], source: str, rectified: bool) -> Camer
     terms = (
         ("k1", "k2", "k3", "k4") if is_fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
     )
-    distortion = listed(*_DISTORTIONS) or [single(name) or 0.0 for name in terms]
-    return Camera(
-        *lens,
-        round(size[0]) if size else None,
-        round(size[1]) if size else None,
-        tuple(distortion) if any(distortion) and not rectified else (),
-        is_fisheye and not rectified,
-        single("cameraheightm", "cameraheight"),
-        single("pitchdeg", "camerapitchdeg"),
-        source,
+    distortion = _listed(fields, *_DISTORTIONS) or [single(name) or 0.0 for name in terms]
+    return replace(
+        camera,
+        distortion=tuple(distortion) if any(distortion) and not rectified else (),
+        is_fisheye=is_fisheye and not rectified,
+        height_m=single("cameraheightm", "cameraheight"),
+        pitch_deg=single("pitchdeg", "camerapitchdeg"),
     )
 
 

@@ -1,6 +1,5 @@
 """Depth frames with poses: a folder of PNGs with `poses.txt`, or TUM RGB-D's layout."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from terrasigma.errors import InputError
+from terrasigma.io.cameras import read_depth_camera
 from terrasigma.io.las import input_errors
 from terrasigma.io.trajectories import is_rigid, poses_at, read_matrices, read_rows
 
@@ -51,7 +51,18 @@ class Pinhole:
     @cached_property
     def rays(self) -> NDArray[np.float64]:
         """Each pixel's point at a depth of 1, as (height, width, 3)."""
-        v, u = np.indices((self.height, self.width))
+        return self._rays_at(range(self.height), range(self.width))
+
+    @property
+    def corner_rays(self) -> NDArray[np.float64]:
+        return self._rays_at([0, self.height - 1], [0, self.width - 1]).reshape(4, 3)
+
+    def rays_every(self, step: int) -> NDArray[np.float64]:
+        return self._rays_at(range(0, self.height, step), range(0, self.width, step))
+
+    def _rays_at(self, rows: Sequence[int], columns: Sequence[int]) -> NDArray[np.float64]:
+        """All of a large image's would take six times the memory of its depths."""
+        u, v = np.meshgrid(columns, rows)
         return np.stack([(u - self.cx) / self.fx, (v - self.cy) / self.fy, np.ones(u.shape)], -1)
 
 
@@ -115,14 +126,15 @@ def open_frames(
     is_tum = not (folder / "poses.txt").is_file()
     files, poses = _tum_frames(folder) if is_tum else _numbered_frames(folder)
     height, width = _read_image(files[0]).shape
-    told, notes = _read_camera(folder / "camera.json"), []
+    calibration, notes = folder / "camera.json", []
+    told, told_scale = read_depth_camera(calibration) if calibration.exists() else (None, None)
     if intrinsics is None and told:
-        if (size := (told.get("width", width), told.get("height", height))) != (width, height):
+        if told.width and (told.width, told.height) != (width, height):
             raise InputError(
-                f"{folder / 'camera.json'} is for images of {size[0]:g} × {size[1]:g}, and "
+                f"{calibration} is for images of {told.width} × {told.height}, and "
                 f"{files[0].name} is {width} × {height}; give the intrinsics of these images"
             )
-        intrinsics = [told[name] for name in ("fx", "fy", "cx", "cy")]
+        intrinsics = told.fx, told.fy, told.cx, told.cy
     elif intrinsics is None and is_tum and (width, height) == (640, 480):
         sensor = next(name for name in _TUM_LENSES if name in folder.resolve().name)
         intrinsics = _TUM_LENSES[sensor]
@@ -130,9 +142,12 @@ def open_frames(
     if intrinsics is None or len(intrinsics) != 4:
         raise InputError(f"{folder} needs a camera.json, or --intrinsics FX,FY,CX,CY")
     if depth_scale is None:
-        depth_scale = told.get("depth_scale", _TUM_SCALE if is_tum else 1000)
+        depth_scale = (_TUM_SCALE if is_tum else 1000) if told_scale is None else told_scale
     if not 0 < (scale := depth_scale) < np.inf:
         raise InputError(f"the depth scale of {folder} must be above 0, as 1000 for millimetres")
+    if scale < 1:
+        notes.append(f"the depth scale {scale:g} is read as the metres in a step")
+        scale = 1 / scale
 
     def load(number: int) -> NDArray[np.float32]:
         steps = _read_image(files[number])
@@ -192,19 +207,6 @@ def _tum_frames(folder: Path) -> tuple[list[Path], NDArray]:
             "on one clock, and that quaternions have a length of 1"
         )
     return files, poses
-
-
-def _read_camera(path: Path) -> dict[str, float]:
-    if not path.exists():
-        return {}
-    with input_errors(path):
-        text = path.read_bytes()
-    try:
-        told = json.loads(text)
-        optional = [name for name in ("width", "height", "depth_scale") if name in told]
-        return {name: float(told[name]) for name in ("fx", "fy", "cx", "cy", *optional)}
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"{path} must be JSON with the numbers fx, fy, cx and cy") from error
 
 
 def _read_image(path: Path) -> NDArray[np.uint16]:

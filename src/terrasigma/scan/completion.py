@@ -17,9 +17,9 @@ from terrasigma.scan.next_views import View, next_views
 from terrasigma.scan.rooms import save_cloud, save_mesh
 from terrasigma.scan.sources import Reading, Source, files_of, name_of, open_scan
 from terrasigma.scan.surfaces import merged_fields
-from terrasigma.scan.volume_files import save_sdf
+from terrasigma.scan.volume_files import MEAN_FILE, STD_FILE, save_sdf
 
-_NAMES = "mesh.ply", "cloud.laz", "mean.sdf", "std.sdf", "report.html"
+_NAMES = "mesh.ply", "cloud.laz", MEAN_FILE, STD_FILE, "report.html"
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,7 @@ def fuse_frames(
     poses = grid.from_world @ frames.poses
     poses[:, :3, :3] *= grid.voxel
     # The box round each frame's pyramid of sight, in blocks: its apex, and its reach at depth 1.
-    edges = (
-        np.vstack([camera.rays[[0, 0, -1, -1], [0, -1, 0, -1]], np.zeros(3)]) @ poses[:, :3, :3].mT
-    )
+    edges = np.vstack([camera.corner_rays, np.zeros(3)]) @ poses[:, :3, :3].mT
     apexes = poses[:, None, :3, 3] / SIDE + [[-0.5], [0.5]]
     reaches = np.stack([edges.min(axis=1), edges.max(axis=1)], axis=1) / SIDE
     sums = _Sums(np.floor(apexes + greatest * reaches).astype(np.int64).reshape(-1, 3), grid.voxel)
@@ -75,7 +73,7 @@ def seen_through(frames: DepthFrames, xyz: NDArray, margin: float) -> NDArray[np
     group = number_rows(*np.floor(xyz / _GROUP).T)
     order, ends = group.argsort(kind="stable"), np.append(0, np.bincount(group).cumsum())
     points, counts = xyz[order].astype(np.float64), np.zeros(len(xyz), np.int32)
-    firsts, longest = points[ends[:-1]], np.linalg.norm(camera.rays, axis=-1).max()
+    firsts, longest = points[ends[:-1]], np.linalg.norm(camera.corner_rays, axis=-1).max()
     for pose, depth in zip(frames.poses, depths_of(frames), strict=True):
         away = np.linalg.norm(firsts - pose[:3, 3], axis=1)
         near = np.flatnonzero(away < longest * depth.max() + 2 * _GROUP)

@@ -45,7 +45,8 @@ def propose(
 ) -> Proposal:
     volume, grid = scan.volume, scan.volume.grid
     turn = scan.axes @ grid.axes.T
-    if grid.voxel == model.voxel and min(turn[2, 2], np.abs(turn[0]).max()) > _ALIGNED:
+    is_upright = min(turn[2, 2], np.abs(turn[0]).max()) > _ALIGNED
+    if grid.voxel == model.voxel and is_upright and not scan.is_thin:
         fields = predict(model.members, volume, progress=progress)
     else:
         # The network gets an upright copy at its own voxel. What was measured keeps its grid.

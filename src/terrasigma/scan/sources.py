@@ -31,6 +31,7 @@ type Source = str | Path | DepthFrames | NDArray
 _MOST_VOXELS_DEEP = 1000
 _LEAST_POINTS = 20
 _BLIND = "nothing says where the scanner stood, so free space is not known; see --viewpoint"
+_COMPLETED = "this scan was completed before, so only its measured surface is used"
 _NO_FREE_SPACE = "an .sdf file does not say which space was seen empty, beyond its truncation"
 
 
@@ -70,6 +71,8 @@ class Scan:
     """The room's own, with z up. Those of an `.sdf` file's grid may be others."""
     frames: DepthFrames | None = None
     notes: tuple[str, ...] = ()
+    is_thin: bool = False
+    """Whether it has only the voxels beside its surface, where the network needs a wider band."""
 
 
 def name_of(source: Source) -> str:
@@ -128,8 +131,11 @@ def from_frames(frames: DepthFrames, reading: Reading, progress: Progress = sile
 
 
 def _from_volume(path: Path, reading: Reading) -> Scan:
-    is_sdf = path.suffix.lower() == ".sdf"
-    volume, axes = (own := load_sdf(path), own.grid.axes) if is_sdf else load_tsdf(path)
+    if is_sdf := path.suffix.lower() == ".sdf":
+        volume, is_completed = load_sdf(path)
+        axes = volume.grid.axes
+    else:
+        (volume, axes), is_completed = load_tsdf(path), False
     up = parse_up(reading.up)
     if is_sdf or up is not None:
         points, normals = volume.crossings()
@@ -139,7 +145,8 @@ def _from_volume(path: Path, reading: Reading) -> Scan:
         from terrasigma.scan.cloud_fusion import regridded
 
         volume = regridded(volume, Grid(axes, volume.grid.origin, reading.voxel))
-    return Scan(volume, axes, notes=(_NO_FREE_SPACE,) * is_sdf)
+    notes = (_NO_FREE_SPACE,) * is_sdf + (_COMPLETED,) * is_completed
+    return Scan(volume, axes, notes=notes, is_thin=is_completed)
 
 
 def _from_cloud(path: Path, reading: Reading) -> Scan:

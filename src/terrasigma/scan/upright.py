@@ -43,7 +43,7 @@ def axes_of_frames(frames: DepthFrames, up: NDArray | None = None) -> NDArray[np
     step = max(round(camera.fx / 30), 1)
     for k in np.unique(np.linspace(0, len(frames) - 1, _FRAMES).round().astype(int)):
         depth = frames.depth(k)[::step, ::step]
-        xyz = np.where(depth > 0, depth, np.nan)[..., None] * camera.rays[::step, ::step]
+        xyz = np.where(depth > 0, depth, np.nan)[..., None] * camera.rays_every(step)
         facing = np.cross(xyz[2:, 1:-1] - xyz[:-2, 1:-1], xyz[1:-1, 2:] - xyz[1:-1, :-2])
         facing = facing[np.linalg.norm(facing, axis=-1) > 0] @ frames.poses[k, :3, :3].T
         normals.append(facing / np.linalg.norm(facing, axis=1, keepdims=True))
@@ -81,7 +81,7 @@ def check_convention(frames: DepthFrames) -> None:
         np.linspace(0, len(frames) - 1 - gap, _PAIRS * (len(frames) > 1)).astype(int)
     ):
         first, second = frames.depth(k)[::step, ::step], frames.depth(k + gap)
-        xyz = (first[..., None] * camera.rays[::step, ::step])[first > 0]
+        xyz = (first[..., None] * camera.rays_every(step))[first > 0]
         here, there, total = frames.poses[k], frames.poses[k + gap], total + len(xyz)
         moves = [np.linalg.solve(there, here), there @ np.linalg.inv(here)]
         for way, move in enumerate([*moves, *_OPENGL @ moves @ _OPENGL]):

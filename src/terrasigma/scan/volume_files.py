@@ -23,6 +23,8 @@ from terrasigma.scan.volume import (
     in_steps,
 )
 
+MEAN_FILE, STD_FILE = "mean.sdf", "std.sdf"
+"""As `complete` names them."""
 _UNKNOWN_NOISE = 0.25
 """In voxels: an `.sdf` file does not say how well its frames agreed."""
 _FAR_FROM_ORIGIN = 16_000
@@ -80,8 +82,14 @@ def load_tsdf(path: Path) -> tuple[Volume, NDArray[np.float64]]:
         raise InputError(f"{path} is damaged: its parts do not fit together") from error
 
 
-def load_sdf(path: Path) -> Volume:
-    field = read_sdf(path)
+def load_sdf(path: Path) -> tuple[Volume, bool]:
+    """And whether `complete` wrote it. Then only the voxels beside measured surface are kept."""
+    field, spreads = read_sdf(path), path.with_name(STD_FILE)
+    is_known = ~np.isnan(field.metres)
+    if is_completed := path.name == MEAN_FILE and spreads.is_file():
+        if not np.array_equal((spread := read_sdf(spreads)).indices, field.indices):
+            raise InputError(f"{spreads} is not of the same run as {MEAN_FILE}; move it away")
+        is_known &= spread.metres == 0
     try:
         axes, origin = field.to_grid[:3, :3] * field.voxel, np.linalg.inv(field.to_grid)[:3, 3]
         _check(grid := Grid(axes, origin, field.voxel), distinct(field.indices // SIDE))
@@ -89,11 +97,11 @@ def load_sdf(path: Path) -> Volume:
         raise InputError(
             f"{path} is too large, or its matrix does not suit voxels of {field.voxel:g} m"
         ) from error
-    is_known = ~np.isnan(field.metres)
     found = encoded(field.metres[is_known].astype(np.float64) / field.voxel)
     codes = Blocks.of_voxels(field.indices[is_known], found, UNSEEN)
     noise = np.full(codes.values.shape, in_steps(np.array(_UNKNOWN_NOISE)))
-    return replace(Volume.of(grid, codes.places, codes.values, noise), widening=WITHOUT_FRAMES)
+    volume = Volume.of(grid, codes.places, codes.values, noise)
+    return replace(volume, widening=WITHOUT_FRAMES), is_completed
 
 
 def _check(grid: Grid, places: NDArray) -> None:
