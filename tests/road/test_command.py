@@ -2,6 +2,8 @@
 
 import csv
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import laspy
@@ -141,6 +143,40 @@ def test_a_folder_with_poses_and_a_damaged_photo(frame):
     assert "without a pose" in result.notes[0]
     assert 'href="./%3Db%20%231/report.html"' in result.report.read_text("utf-8")
     assert len(road.evaluate("out", "maps", depth_scale=1.7).photos) == 2
+
+
+def test_a_stopped_run_goes_on_and_spares_what_was_edited(frame):
+    for folder in ("photos", "maps"):
+        Path(folder).mkdir()
+    for name in "ab":
+        shutil.copy("photo.png", f"photos/{name}.png")
+        shutil.copy("depth.npy", f"maps/{name}.npy")
+    measure = partial(road.measure, "photos", "out", camera="camera.json", depth="maps")
+
+    def stop(_, done, total):
+        if done == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        measure(progress=stop)
+    written = Path("out/a/depth.tif").stat().st_mtime_ns
+    result = measure()
+    assert (result.skipped, Path("out/a/depth.tif").stat().st_mtime_ns) == (1, written)
+    # The two photos are alike, so what was stored must be what is measured afresh.
+    stored, fresh = result.photos
+    assert repr(replace(stored, name="b", image=fresh.image, folder=fresh.folder)) == repr(fresh)
+    assert [row["image"] for row in rows("out/objects.csv")].count("a") == len(fresh.objects) > 0
+
+    np.save("maps/b.npy", 0 * DEPTH + 500)
+    assert [bool(photo.objects) for photo in measure().photos] == [True, False]
+    Path("out/b/objects.csv").write_text("my corrections")
+    with pytest.raises(OutputError, match=r"objects\.csv already exists"):
+        measure()
+    assert measure(overwrite=True).skipped == 1
+    assert measure(reach=(1, 20)).skipped == 0
+    shutil.copytree("photos", "others")
+    with pytest.raises(OutputError, match="already exists"):
+        road.measure("others", "out", camera="camera.json", depth="maps")
 
 
 @pytest.mark.parametrize(

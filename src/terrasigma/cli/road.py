@@ -10,6 +10,7 @@ from terrasigma.cli import options
 from terrasigma.cli.console import fail, progress_bars, show, table, written
 from terrasigma.cli.help import App, Group
 from terrasigma.errors import InputError
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.road.evaluation import RoadEvaluation
@@ -38,7 +39,10 @@ _Steps = Annotated[
     epilog="`terrasigma road evaluate PREDICTED REFERENCE` scores the result against lidar."
 )
 def measure(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Photos or folders.")],
+    images: Annotated[
+        list[Path],
+        typer.Argument(metavar="IMAGE...", help="Photos or folders. Run it again to resume."),
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
     ],
@@ -190,11 +194,11 @@ def _metres(measure: Measure) -> str:
 
 def _measured(result: RoadResult) -> Iterator[str]:
     objects = [own for photo in result.photos for own in photo.objects]
-    counts = ", ".join(
-        f"{n:,} {kind}{'s' * (n != 1)}" for kind, n in Counter(own.kind for own in objects).items()
-    )
+    counts = ", ".join(count(n, kind) for kind, n in Counter(own.kind for own in objects).items())
     if len(result.photos) > 1:
         yield f"Found {counts or 'no objects'} in {len(result.photos):,} photos."
+        if result.skipped:
+            yield f"Skipped {result.skipped:,} that an earlier run finished."
     else:
         sigma = result.photos[0].shared_sigma
         yield f"Found {counts or 'no objects'}. The scale's standard error is {sigma:.0%}."

@@ -16,7 +16,7 @@ from terrasigma.io.poses import Pose, read_poses
 from terrasigma.progress import Progress, silent
 from terrasigma.report.notes import merged_notes
 from terrasigma.report.road import render_index
-from terrasigma.road import classes, files
+from terrasigma.road import classes, files, receipts
 from terrasigma.road.analysis import Analysis, analyse, check_options
 from terrasigma.road.cloud import DEFAULT_RANGE
 from terrasigma.road.depths import RawDepth
@@ -33,6 +33,7 @@ DEPTH_KINDS = ("network", "metric")
 _ENOUGH_PIXELS = 700_000
 # Rounding changes a map's shape less than this; the usual crop of KITTI changes it more.
 _STRETCH = 1.03
+_OTHER_SOURCE = "the intervals were calibrated on ZoeDepth; check them with `road evaluate`"
 
 
 def measure(
@@ -60,7 +61,7 @@ def measure(
     """Write one photo's files into `output`, or several photos' into a folder each.
 
     With neither `models` nor `depth`, ZoeDepth runs. Of several photos, one that cannot be used is
-    left out and named in `failures`.
+    left out and named in `failures`, and one that an earlier run finished is skipped.
     """
     output, sources, maps = Path(output), _listed(images), _listed(depth)
     check_options(reach, method)
@@ -92,24 +93,31 @@ def measure(
     earth, poses, notes = _placed(pose, crs, jobs)
     folders = {job.name: output if is_single else output / job.name for job in jobs}
     inputs = [path for job in jobs for path in job.inputs]
-    _check_outputs(
-        output,
-        folders.values(),
-        inputs + ([Path(pose)] if isinstance(pose, str | Path) else []),
-        overwrite,
-    )
-
+    inputs += [Path(pose)] if isinstance(pose, str | Path) else []
     chosen = [models] if isinstance(models, str) else models or ([] if maps else ["zoedepth"])
-    networks = [load_model(own, device, exact) if isinstance(own, str) else own for own in chosen]
-    work = _Work(networks, maps, depth_kind == "metric", depth_scale, reach, method, folders)
-    done: list[PhotoResult] = []
-    for count, job in enumerate(jobs):
-        progress("Measuring", count, len(jobs))
-        done += attempt(work.photo, job)
-    progress("Measuring", len(jobs), len(jobs))
+    settings = [
+        *map(receipts.model_stamp, chosen),
+        exact,
+        maps,
+        depth_kind,
+        depth_scale,
+        reach,
+        method,
+    ]
+    keys = {} if is_single else {job.name: receipts.key_of(job, settings) for job in jobs}
+    finished, ours = _earlier_run(output, [job for job in jobs if job.name in keys], keys)
+    _check_outputs(output, folders.values(), inputs, overwrite, ours)
 
-    if any(network.knows_focal_length for network in networks) or (maps and depth_kind == "metric"):
-        notes.append("the intervals were calibrated on ZoeDepth; check them with `road evaluate`")
+    stale, n_skipped = [job for job in jobs if job.name not in finished], len(finished)
+    wanted = chosen if stale else []
+    networks = [load_model(own, device, exact) if isinstance(own, str) else own for own in wanted]
+    work = _Work(networks, maps, depth_kind == "metric", depth_scale, reach, method, folders, keys)
+    for count, job in enumerate(stale):
+        progress("Measuring", count, len(stale))
+        finished |= {result.name: result for result in attempt(work.photo, job)}
+    progress("Measuring", len(stale), len(stale))
+
+    done = [finished[job.name] for job in jobs if job.name in finished]
     twin = output / files.TWIN if earth else None
     result = RoadResult(
         output,
@@ -118,6 +126,7 @@ def measure(
         tuple(done),
         tuple(failures),
         (*notes, *merged_notes({photo.name: photo.notes for photo in done})),
+        n_skipped,
     )
     with whole_folder(output, last=files.REPORT) as draft:
         if earth:
@@ -127,6 +136,7 @@ def measure(
             (draft / files.REPORT).write_text(
                 render_index(result, classes.NAMES, __version__), "utf-8", "replace"
             )
+            receipts.sign(draft)
     if not earth:
         # An earlier run's would no longer agree with the other files.
         (output / files.TWIN).unlink(missing_ok=True)
@@ -142,6 +152,8 @@ class _Work:
     reach: tuple[float, float]
     method: str
     folders: Mapping[str, Path]
+    keys: Mapping[str, str]
+    """For receipts. A photo that is alone gets none."""
 
     def photo(self, job: Job) -> PhotoResult:
         photo, folder = photos.read_photo(job.image, _ENOUGH_PIXELS), self.folders[job.name]
@@ -159,6 +171,7 @@ class _Work:
         raws += [
             RawDepth(own(photo, focal), own.name, own.knows_focal_length) for own in self.networks
         ]
+        doubts += (_OTHER_SOURCE,) * any(raw.knows_focal_length for raw in raws)
         if len({raw.name for raw in raws}) < len(raws):
             raws = [replace(raw, name=f"{raw.name} {k}") for k, raw in enumerate(raws, 1)]
         try:
@@ -169,6 +182,8 @@ class _Work:
         make_folder(folder)
         with whole_folder(folder, last=files.REPORT) as draft:
             files.write_photo(draft, result, found, photo)
+            if job.name in self.keys:
+                receipts.sign(draft, self.keys[job.name], result)
         return result
 
 
@@ -242,8 +257,21 @@ def _placed(
     return earth, poses, notes
 
 
+def _earlier_run(
+    output: Path, jobs: Sequence[Job], keys: Mapping[str, str]
+) -> tuple[dict[str, PhotoResult], set[Path]]:
+    """The photos that are up to date, and the files that were made from any of these photos."""
+    finished, ours = {}, set[Path]()
+    for job in jobs:
+        receipt = receipts.Receipt.of(folder := output / job.name, job.image)
+        ours |= receipt.untouched(folder)
+        if result := receipt.finished(keys[job.name], job.image, folder):
+            finished[job.name] = result
+    return finished, ours and ours | receipts.Receipt.of(output).untouched(output)
+
+
 def _check_outputs(
-    output: Path, folders: Iterable[Path], inputs: Sequence[Path], overwrite: bool
+    output: Path, folders: Iterable[Path], inputs: Sequence[Path], overwrite: bool, ours: set[Path]
 ) -> None:
     make_folder(output)
     names = files.TWIN, files.OBJECTS, files.REPORT
@@ -251,5 +279,5 @@ def _check_outputs(
     identities = set(map(identity, inputs))
     for path in sorted(paths | {output / name for name in names}):
         if path.exists():
-            check_replaceable(path, identities, overwrite)
-    check_output(output / files.REPORT, overwrite=overwrite)
+            check_replaceable(path, identities, overwrite or path in ours)
+    check_output(output / files.REPORT, overwrite=True)

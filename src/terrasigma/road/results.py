@@ -2,9 +2,10 @@
 
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
-from terrasigma.road.distributions import Distribution
-from terrasigma.road.objects import RoadObject
+from terrasigma.road.distributions import Distribution, Fit
+from terrasigma.road.objects import Measure, RoadObject
 
 COLUMNS = (
     *("image", "id", "class", "confidence", "points", "x_m", "y_m"),
@@ -55,6 +56,28 @@ class RoadResult:
     failures: tuple[str, ...]
     """A message for each photo that was left out."""
     notes: tuple[str, ...]
+    skipped: int = 0
+    """Of `photos`, those that an earlier run finished."""
+
+
+def photo_result(stored: dict[str, Any], image: Path, folder: Path) -> PhotoResult:
+    """From its fields as JSON gives them back."""
+    told = _tupled(stored)
+    sizes = "distance", "height", "width"
+    objects = (RoadObject(**own | {k: Measure(**own[k]) for k in sizes}) for own in told["objects"])
+    distributions = (
+        Distribution(**own | {"fits": tuple(Fit(**fit) for fit in own["fits"])})
+        for own in told["distributions"]
+    )
+    told |= {"objects": tuple(objects), "distributions": tuple(distributions)}
+    told |= {"scales": tuple(SourceScale(**own) for own in told["scales"])}
+    return PhotoResult(**told | {"image": image, "folder": folder})
+
+
+def _tupled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _tupled(own) for name, own in value.items()}
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
 def row_of(image: str, own: RoadObject) -> list:
