@@ -1,3 +1,5 @@
+import errno
+
 import laspy
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from typer.testing import CliRunner
 
 from terrasigma import InputError, OutputError, roofs
 from terrasigma.cli import app
+from terrasigma.roofs import mended_tiles
 from terrasigma.roofs.distances import gaps
 
 HOLE = np.array([1.0, 1.2])
@@ -195,3 +198,22 @@ def test_a_wide_hole_is_filled_once_and_a_shaded_courtyard_is_not(tmp_path):
         new = added(tmp_path / "b.laz")[0]
         assert len(new) == pytest.approx(is_wet.sum(), rel=0.25)
         assert gaps(new, whole[is_wet]).max() < 1
+
+
+def test_no_tile_appears_unless_all_do(tmp_path, monkeypatch):
+    for name in "ab":
+        write_tile(tmp_path / f"{name}.laz", house("gable") + CORNER)
+    rewrite_tile = mended_tiles.rewrite_tile
+
+    def out_of_space(tile, *arguments, **options):
+        if tile.path.name == "b.laz":
+            raise OSError(errno.ENOSPC, "No space left")
+        return rewrite_tile(tile, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mended_tiles, "rewrite_tile", out_of_space)
+        with pytest.raises(OutputError, match="No space left"):
+            roofs.complete(tmp_path, tmp_path / "out", one_per_file=True)
+    assert not list((tmp_path / "out").iterdir())
+    result = roofs.complete(tmp_path, tmp_path / "out", one_per_file=True)
+    assert [len(laspy.read(path)) for path in result.outputs] == [len(house("gable"))] * 2

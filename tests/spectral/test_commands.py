@@ -1,6 +1,7 @@
 """Training and evaluation from end to end, the model's file, and the pages."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +141,15 @@ def test_bad_options_leave_nothing(folder, tmp_path, options, message):
 
 
 @pytest.mark.parametrize(
-    "change", [{"bands": [0, 99]}, {"network": "unet-m"}, {"classes": [[1, "a"]]}]
+    "change",
+    [
+        {"bands": [0, 99]},
+        {"bands": 10**30},
+        {"network": "unet-m"},
+        {"classes": [[1, "a"]]},
+        {"classes": [[9, "a"], [2, "b"], [3, "c"]]},
+        {"training": None},
+    ],
 )
 def test_a_damaged_model_is_named(trained, tmp_path, change):
     file = read_model(trained.model, "spectral")
@@ -174,6 +183,14 @@ def test_scores_are_scikit_learns_and_the_page_shows_the_errors(predicted, tmp_p
     assert np.array_equal(
         (image(html, "Where it is wrong") == rgba(FLAG_COLOURS[1])).all(2)[:40], ~is_right
     )
+    (true, called), n = Counter(
+        zip(truth[:40][~is_right], found[0][~is_right], strict=True)
+    ).most_common(1)[0]
+    assert true == 77
+    assert (
+        f"class 77 is called {'wheat' if called == 3 else f'class {called:.0f}'}, in {n} pixels"
+        in text(html)
+    )
     assert [row[1] for row in table(html, "classes")] == ["wheat", "10", "77", "500"]
     with pytest.raises(InputError, match="not an output of `spectral predict`"):
         spectral.evaluate(labels, tmp_path / "out.tif")
@@ -185,6 +202,9 @@ def test_the_report_keeps_names_as_text_and_fits_a_phone(trained, folder, tmp_pa
     found = spectral.predict(folder / "cube.tif", model, tmp_path / "out.tif", report=True)
     html = found.report.read_text(encoding="utf-8")
     assert f"expects {found.expected_error:.1%} to be wrong" in text(html)
+    codes, confidence = read(found.output)[:2]
+    most = max((1 - confidence[codes == code]).sum() for code in found.classes)
+    assert f"holds {most / (1 - confidence).sum():.0%} of the expected errors" in text(html)
     with in_chromium(html, tmp_path, viewport={"width": 380, "height": 800}) as tab:
         assert tab.locator("#injected").count() == 0
         assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [48] * 6

@@ -15,6 +15,7 @@ from terrasigma.cli.console import (
     written,
 )
 from terrasigma.cli.help import App
+from terrasigma.report.wording import count
 
 if TYPE_CHECKING:
     from terrasigma.roofs.classification import RoofClassification
@@ -157,7 +158,7 @@ def _run(command: str, describe: Any, as_json: bool, **given: Any) -> None:
 
 
 def _classified(result: RoofClassification) -> Iterator[str]:
-    yield f"Found {len(result.roofs):,} roof{'s' * (len(result.roofs) != 1)}."
+    yield f"Found {count(len(result.roofs), 'roof')}."
     if len(result.roofs) > _LISTED:
         yield from table([["Type", "Roofs"], *([k, f"{n:,}"] for k, n in result.counts.items())])
     elif result.roofs:
@@ -170,7 +171,7 @@ def _classified(result: RoofClassification) -> Iterator[str]:
 
 
 def _found(result: RoofSearch) -> Iterator[str]:
-    yield f"Searched {result.searched:,} roof{'s' * (result.searched != 1)}."
+    yield f"Searched {count(result.searched, 'roof')}."
     rows = ([m.query, str(m.rank), m.id, m.type, f"{m.similarity:.3f}"] for m in result.matches)
     yield from table([["Like", "Rank", "Id", "Type", "Similarity"], *rows])
     yield from written(result.geopackage, report=result.report)
@@ -178,7 +179,11 @@ def _found(result: RoofSearch) -> Iterator[str]:
 
 def _completed(result: RoofCompletion) -> Iterator[str]:
     mended = sum(roof.added > 0 for roof in result.roofs)
-    yield f"Added {result.added:,} points to {mended:,} of {len(result.roofs):,} roofs."
+    among = count(len(result.roofs), "roof")
+    if mended:
+        yield f"Added {count(result.added, 'point')} to {mended:,} of {among}."
+    else:
+        yield f"Found nothing to add to {among}."
     if result.outputs[1:]:
         yield f"Wrote {len(result.outputs):,} files to {result.outputs[0].parent}"
     yield from written(*result.outputs[: len(result.outputs) == 1], report=result.report)

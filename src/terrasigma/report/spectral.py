@@ -44,7 +44,11 @@ def false_colour_bands(count: int, nanometres: NDArray | None) -> list[int]:
 def render_prediction(
     subject: str, result: Any, overview: Overview, training: Mapping[str, Any], version: str
 ) -> str:
-    return _render(subject, result, result.classes, overview, version, training=training, bins=None)
+    codes, confidence = overview.layers[:2]
+    errors = {code: float((1 - confidence[codes == code]).sum()) for code in result.classes}
+    worst, total = max(errors, key=errors.__getitem__), sum(errors.values())
+    more = {"training": training, "worst": (worst, errors[worst] / total) if total else None}
+    return _render(subject, result, result.classes, overview, version, bins=None, **more)
 
 
 def render_evaluation(
@@ -57,7 +61,10 @@ def render_evaluation(
 ) -> str:
     rows = [row for row in zip(bins.confidence, bins.accuracy, bins.count, strict=True) if row[2]]
     ticks = [Tick(k / 5, f"{20 * k}%") for k in range(6)]
-    return _render(subject, result, names, overview, version, bins=rows, ticks=ticks)
+    mistakes = np.array(result.confusion) * (1 - np.eye(len(result.classes), dtype=int))
+    true, called = (result.classes[k].code for k in divmod(mistakes.argmax(), len(mistakes)))
+    worst = (true, called, mistakes.max()) if mistakes.any() else None
+    return _render(subject, result, names, overview, version, bins=rows, ticks=ticks, worst=worst)
 
 
 def _render(
