@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from terrasigma.io.las import Points, Tile
 from terrasigma.io.units import Units
+from terrasigma.lidar.class_names import usual_name
 from terrasigma.lidar.schemes import N_CODES, OVERLAP, USUAL_WHOLES, Scheme
 from terrasigma.lidar.sources import Measured, from_records
 from terrasigma.report.corridor_facts import KINDS
@@ -31,8 +32,9 @@ class Legend:
 
     @classmethod
     def of(cls, scheme: Scheme) -> Self:
-        wholes = USUAL_WHOLES | _ALIKE | dict(scheme.part_of)
-        names = (wholes.get(name, name) for name in map(scheme.class_name, range(N_CODES)))
+        wholes, synonyms = _wholes(scheme), _synonyms(scheme)
+        own = (wholes.get(name, name) for name in map(scheme.class_name, range(N_CODES)))
+        names = (synonyms.get(name, name) for name in own)
         kinds = np.array([_NAMES.index(n) if n in _NAMES else OTHER for n in names], np.uint8)
         # The overlap repeats what other strips show, with no labels.
         kinds[[*scheme.synthetic, *scheme.unlabelled & {OVERLAP}]] = UNUSED
@@ -48,6 +50,7 @@ class Legend:
     def code_for(self, kind: int) -> int:
         """The highest band of its class. A scheme that has no such class gives its catch-all."""
         codes = {c.name: c.codes[-1] for c in self.scheme.classes}
+        codes = {usual: codes[name] for name, usual in _synonyms(self.scheme).items()} | codes
         return codes.get(_NAMES[kind], codes.get(_NAMES[OTHER], 1))
 
     def measure(self, points: Points, units: Units) -> Measured:
@@ -60,6 +63,17 @@ class Legend:
             packed |= np.rint(doubt * _DOUBT_STEPS).astype(np.uint16) << 8
         usable = plain.usable & (self.kinds.take(plain.codes) != UNUSED)
         return replace(plain, usable=usable, codes=packed)
+
+
+def _wholes(scheme: Scheme) -> dict[str, str]:
+    return USUAL_WHOLES | _ALIKE | dict(scheme.part_of)
+
+
+def _synonyms(scheme: Scheme) -> dict[str, str]:
+    """Such as "pylon". But beside `wire` or `tower`, a guy wire or a light pole is an obstacle."""
+    wholes, passed_over = _wholes(scheme), {"other"} | ({"wire", "tower"} & {*scheme.names})
+    usual = {name: usual_name(name) for name in scheme.names if name not in wholes}
+    return {name: own for name, own in usual.items() if own not in passed_over}
 
 
 def doubt_field(tile: Tile) -> str | None:

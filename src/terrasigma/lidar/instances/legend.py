@@ -1,6 +1,5 @@
 """Which kind of object a point belongs to, by its delivered code and the model's class."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from terrasigma.lidar.auditing.labels import is_catch_all
+from terrasigma.lidar.class_names import usual_name
 from terrasigma.lidar.instances.kernels.opinions import (
     BUILDING,
-    GROUND,
     N_KINDS,
-    NOISE,
     NONE,
     POLE,
     TREE,
@@ -24,20 +22,12 @@ from terrasigma.lidar.schemes import N_CODES, Scheme
 KIND_NAMES = {BUILDING: "building", TREE: "tree", POLE: "pole", WIRE: "wire"}
 CLASSES = ("auto", "delivered", "model")
 
-_WORDS = {
-    BUILDING: r"^(buildings?|facades?|roofs?)$",
-    TREE: r"vegetation|\btrees?$",
-    POLE: r"\b(tower|pole|pylon|mast)s?$",
-    WIRE: r"\b(wire|conductor|cable)s?$",
-    GROUND: r"^(ground|terrain|water|road|rail)$",
-    NOISE: r"noise",
-}
-# As the built-in model and the schemes' partial labels name them.
+# By kind, as the built-in model and the schemes' partial labels name them.
 _CLASS_NAMES = ("other", "building", "vegetation", "tower", "wire", "ground", "noise")
 
 
 def kind_named(name: str) -> int:
-    return next((kind for kind, words in _WORDS.items() if re.search(words, name.lower())), NONE)
+    return _CLASS_NAMES.index(usual_name(name))
 
 
 def kinds_of(names: Sequence[str], part_of: dict[str, str]) -> NDArray[np.uint8]:
