@@ -52,15 +52,16 @@ def audit(
 
 
 def describe(result: AuditResult) -> Iterator[str]:
+    from terrasigma.report.page import percent  # Jinja would slow --help.
+
     n, share = result.findings, result.points_in_findings / result.points
     covers = "finding covers" if n == 1 else "findings cover"
-    percent = "under 0.01%" if 0 < share < 1e-4 else f"{share:.2%}"
-    yield f"{n:,} {covers} {percent} of {result.points:,} points."
+    yield f"{n:,} {covers} {percent(share, 2)} of {result.points:,} points."
     if result.worst_findings:
         yield "Rank  Chance of an error"
     for finding in result.worst_findings[:_LISTED]:
         where = f"{finding.tile}: " * (len(result.tiles) > 1)
-        yield f"{finding.rank:>4}  {finding.probability:>4.0%}  {where}{finding.reason}"
+        yield f"{finding.rank:>4}  {percent(finding.probability, 0):>4}  {where}{finding.reason}"
     if result.conventions:
         yield "Taken as conventions, not errors:"
         yield from (f"  {sentence}" for sentence in result.conventions)
