@@ -28,6 +28,7 @@ def progress_bars() -> Iterator[Progress]:
         return
     from rich import progress as rich
     from rich.console import Console
+    from rich.markup import escape
 
     from terrasigma.cli.compiling import telling_of_compilation
 
@@ -39,7 +40,7 @@ def progress_bars() -> Iterator[Progress]:
 
         def advance(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
-                tasks[stage] = bars.add_task(stage)
+                tasks[stage] = bars.add_task(escape(one_line(stage)))
             bars.update(tasks[stage], completed=done, total=total)
 
         yield advance
