@@ -150,6 +150,10 @@ def _copies(path: Path, folder: Path) -> list[Path]:
     for shapes in folder.glob("*.shp"):
         if not shapes.with_suffix(".shx").exists():
             raise InputError(f"index {path} lacks its .shx file; keep a Shapefile's parts together")
+        # GDAL gives the rows past the end no shape, and goes on.
+        with shapes.open("rb") as file:
+            if 2 * int.from_bytes(file.read(28)[24:]) > shapes.stat().st_size:
+                raise InputError(f"index {path} is cut short; copy it again")
     found = [copy for copy in sorted(folder.iterdir()) if copy.suffix in LAYER_SUFFIXES]
     # Beside another layer, a .json is its metadata.
     return [copy for copy in found if copy.suffix != ".json"] or found
