@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv.
+# For work on a clone. Each target sets up what it needs in .venv.
 PYTHON ?= python3
 DATA ?= ../shared/data/lidar
 VENV := .venv

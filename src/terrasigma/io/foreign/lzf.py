@@ -12,7 +12,7 @@ MOST_GROWTH = 88
 @kernel
 def unpack(packed: NDArray[np.uint8], plain: NDArray[np.uint8]) -> bool:
     """Fill `plain`, and say whether `packed` held exactly that much."""
-    source = target = 0
+    source = target = np.int64(0)
     while source < len(packed):
         control = np.int64(packed[source])
         source += 1
