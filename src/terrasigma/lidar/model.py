@@ -157,5 +157,7 @@ def load_model(source: str | Path | None = None) -> Model:
             {part: str(whole) for part, whole in dict(data["part_of"]).items()},
             float(data["cleanup"]),
         )
+    except KeyError as error:
+        raise InputError(f"model {path} is damaged: it lacks {error}") from error
     except (InputError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"model {path} cannot be used: {error}") from error

@@ -17,7 +17,9 @@ _PER_CLASS, _PIXELS_EACH, _MOST_PIXELS, _CACHED_PIXELS = 8, 5, 2000, 4096
 # A tight class, such as water, notices smaller changes; but a radius is only an estimate.
 _RADIUS_POWER = 0.4
 # At this novelty a pixel is as likely as not to be of no known kind.
-_EVEN_NOVELTY, _STEEPNESS = 1.5, 5
+_EVEN_NOVELTY = 1.5
+STEEPNESS = 10
+"""How sharply that changes. A gentler curve leaves familiar pixels too unsure."""
 _TEMPERATURES = np.geomspace(0.25, 8, 31)
 
 
@@ -55,9 +57,11 @@ class Prototypes:
         return torch.cat(parts).clamp(min=0).sqrt().view(pixels.shape[1:])
 
 
-def with_unknown(found: ClassUncertainty, novelty: NDArray) -> ClassUncertainty:
+def with_unknown(
+    found: ClassUncertainty, novelty: NDArray, steepness: float = STEEPNESS
+) -> ClassUncertainty:
     """A pixel of no known kind may be of any class. The entropy that this adds is epistemic."""
-    known = 1 / (1 + (novelty.clip(max=1e3) / _EVEN_NOVELTY) ** _STEEPNESS)
+    known = 1 / (1 + (novelty.clip(max=1e3) / _EVEN_NOVELTY) ** steepness)
     n_classes = found.probabilities.shape[-1]
     anything = (1 - known) / n_classes
     mixed = found.probabilities * known[..., None] + anything[..., None]

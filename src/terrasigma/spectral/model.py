@@ -16,13 +16,14 @@ from terrasigma.io.pixel_labels import LARGEST_CODE
 from terrasigma.nets.ensembles import PERIOD, Student
 from terrasigma.nets.methods import Method, sample, uncertainty_of
 from terrasigma.spectral.bands import Bands
-from terrasigma.spectral.familiarity import Prototypes, with_unknown
+from terrasigma.spectral.familiarity import STEEPNESS, Prototypes, with_unknown
 from terrasigma.spectral.networks import NETWORKS
 from terrasigma.spectral.views import Sight, View
 from terrasigma.uncertainty import Calibration, ClassUncertainty
 
 _KIND = "spectral"
 _CACHED_PIXELS = 4096
+_UNSTATED_STEEPNESS = 5
 _FARTHEST_USUAL = 1e30
 
 
@@ -83,6 +84,7 @@ class SpectralModel:
     usual_distance: float
     """That of novelty 1."""
     training: dict[str, Any]
+    steepness: float = STEEPNESS
 
     @property
     def halo(self) -> int:
@@ -97,7 +99,7 @@ class SpectralModel:
         sight = predictor.view.see(components.to(device), is_valid.to(device))
         novelty = predictor.distances(sight).cpu().numpy() / self.usual_distance
         found = uncertainty_of(predictor.network, predictor.samples(sight), self.calibration)
-        return with_unknown(found, novelty[None]), novelty
+        return with_unknown(found, novelty[None], self.steepness), novelty
 
     def save(self, path: Path) -> None:
         predictor, bands = self.predictor, self.bands
@@ -114,6 +116,7 @@ class SpectralModel:
             "wavelengths": None if bands.wavelengths is None else bands.wavelengths.tolist(),
             "calibration": self.calibration.to_dict(),
             "usual_distance": self.usual_distance,
+            "steepness": self.steepness,
             "training": self.training,
         }
         tensors = {f"network/{k}": v for k, v in predictor.network.state_dict().items()}
@@ -146,6 +149,7 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
     used, n_inputs = np.array(told["bands"], np.intp), len(view.matrix)
     wavelengths = None if told["wavelengths"] is None else np.array(told["wavelengths"], float)
     prototypes = Prototypes(arrays["centres"], arrays["radii"])
+    steepness = float(told.get("steepness", _UNSTATED_STEEPNESS))
     shapes = [view.matrix.shape, view.mean.shape, view.signal.shape, prototypes.centres.shape]
     if (
         shapes
@@ -153,6 +157,7 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
         or (wavelengths is not None and wavelengths.shape != used.shape)
         or not 0 <= used.min() <= used.max() < told["band_count"]
         or not 0 < told["usual_distance"] < _FARTHEST_USUAL
+        or not 1 <= steepness <= STEEPNESS
         or not all(low < high for low, high in pairwise([0, *classes, LARGEST_CODE + 1]))
     ):
         raise ValueError(shapes)
@@ -171,4 +176,5 @@ def _from_file(told: dict[str, Any], arrays: dict[str, Any]) -> SpectralModel:
         Calibration.from_dict(told["calibration"]),
         float(told["usual_distance"]),
         dict(told["training"]),
+        steepness,
     )
