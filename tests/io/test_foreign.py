@@ -124,7 +124,7 @@ def test_float32_northings_are_kept_and_remarked(converted):
     assert "steps of 0.5" in converted.notes[0]
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary_compressed"])
+@pytest.mark.parametrize("encoding", [own.value for own in pypcd4.Encoding])
 def test_an_organised_pcd_loses_only_its_holes(converted, tmp_path, encoding):
     xyz, index = XYZ.copy(), np.arange(300)
     xyz[::3] = np.nan

@@ -25,7 +25,8 @@ _TYPES = {
     for kind, sizes in (("F", "48"), ("I", "1248"), ("U", "1248"))
     for size in sizes
 }
-_ENCODINGS = ("ascii", "binary", "binary_compressed")
+# The last is a misspelling that some writers have.
+_ENCODINGS = ("ascii", "binary", "binary_compressed", "binaryscompressed")
 
 
 @contextmanager
