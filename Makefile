@@ -25,18 +25,17 @@ model: $(VENV)/dev
 	$(BIN)/python training/build_judge.py $(DATA)
 
 benchmark: $(VENV)/dev
+	$(BIN)/python benchmarks/commands.py $(DATA)/..
 	$(BIN)/python benchmarks/speed.py $(DATA)
 	$(BIN)/python benchmarks/deliveries.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
 	$(BIN)/python benchmarks/audit.py $(DATA) --skip-peer
-	$(BIN)/python benchmarks/studies.py $(DATA)
 	$(BIN)/python benchmarks/corridor.py $(DATA)
 	$(BIN)/python benchmarks/objects.py $(DATA)
 	$(BIN)/python benchmarks/positions.py $(DATA)
 	$(BIN)/python benchmarks/spectral.py $(DATA)/../spectral
 	$(BIN)/python benchmarks/spectral_speed.py $(DATA)/../spectral
 	$(BIN)/python benchmarks/roof_scores.py $(DATA)/../roofs
-	$(BIN)/python benchmarks/roof_speed.py $(DATA)
 	$(BIN)/python benchmarks/road.py $(DATA)/../road
 	$(BIN)/python benchmarks/road_classes.py
 	$(BIN)/python benchmarks/road_speed.py $(DATA)/../road

@@ -1,4 +1,4 @@
-"""Measure `objects`: its methods and its combined uncertainty. `studies.py` times it.
+"""Measure `objects`: its methods and its combined uncertainty. `commands.py` times it.
 
 The test tiles are for reporting. While changing anything, pass --skip-test.
 """

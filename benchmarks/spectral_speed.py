@@ -1,16 +1,13 @@
-"""One pass beside ensembles and an SVM; a GPU beside the CPU; and the commands on a large cube."""
+"""One pass beside ensembles and an SVM, and a GPU beside the CPU."""
 
 import argparse
 import copy
 import statistics
-import tempfile
 import time
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import rasterio
 import torch
 from spectral_scenes import PINES, Site, teacher
 
@@ -97,45 +94,10 @@ def on_gpu(site: Site, model: SpectralModel) -> None:
     )
 
 
-def write_large(small: Path, path: Path, gigabytes: float, interleave: str) -> None:
-    with rasterio.open(small) as raster:
-        tile = raster.read()
-    count = round((gigabytes * 1e9 / tile.nbytes) ** 0.5)
-    side, row = tile.shape[1], np.tile(tile, count)
-    size = side * count, side * count, len(tile)
-    with rasterio.open(path, "w", "ENVI", *size, dtype=tile.dtype, interleave=interleave) as large:
-        for k in range(count):
-            large.write(row, window=((k * side, (k + 1) * side), (0, side * count)))
-
-
-def commands(folder: Path, gigabytes: float) -> None:
-    from speed import TERRASIGMA, run
-
-    with tempfile.TemporaryDirectory() as name:
-        cube, model, large = folder / "cube.tif", Path(name, "model.tsm"), Path(name, "large.img")
-        train = [*TERRASIGMA, "spectral", "train", cube, "--labels", folder / "train.tif"]
-        print("train: {:.1f} s, {:.2f} GiB".format(*run([*train, "-o", model])))
-        predict = [*TERRASIGMA, "spectral", "predict", "--model", model, "--overwrite"]
-        predict += ["-o", Path(name, "out.tif")]
-        print("predict: {:.1f} s, {:.2f} GiB".format(*run([*predict, cube])))
-        for interleave in ("bsq", "bil", "bip"):
-            # In another process, because a child's peak memory starts from its parent's.
-            with get_context("spawn").Pool(1) as pool:
-                pool.apply(write_large, (cube, large, gigabytes, interleave))
-            copying = run(["cp", large, Path(name, "copy")])[0]
-            took, peak, _ = run([*predict, large])
-            size = large.stat().st_size / 1e9
-            print(f"{size:.1f} GB, {interleave}: {took:.1f} s, {peak:.2f} GiB; cp {copying:.1f} s")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"the folder that holds {PINES}/")
-    parser.add_argument("--gigabytes", type=float, default=4, help="0 leaves out the commands")
-    options = parser.parse_args()
-    if options.gigabytes:
-        commands(options.data / PINES, options.gigabytes)
-    passes(Site.read(options.data / PINES))
+    passes(Site.read(parser.parse_args().data / PINES))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from terrasigma.lidar.review import review
     from terrasigma.lidar.train import train
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "InputError",
     "MissingExtraError",
