@@ -12,6 +12,7 @@ TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".dat")
 """Read only when named: in a folder they are more often notes, indexes or grids."""
 
 _READERS = {".e57": "e57", ".ply": "ply", ".pcd": "pcd"}
+_LIBRARIES = {"e57": ("pye57",), "pcd": ("pypcd4",)}
 
 
 def is_foreign(name: str) -> bool:
@@ -26,7 +27,6 @@ def convert(source: Path, target: Path, name: str, units: str | None = None) -> 
     from terrasigma.io.foreign.conversion import write_las
 
     reader = _READERS.get(Path(name).suffix.lower(), "text")
-    if reader == "e57":
-        require_extra("e57", ("pye57",), name)
+    require_extra(reader, _LIBRARIES.get(reader, ()), name)
     with input_errors(name), import_module(f"{__name__}.{reader}").read(source, name) as cloud:
         return write_las(cloud, target, name, units)
