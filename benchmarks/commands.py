@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from speed import TERRASIGMA, run
@@ -84,7 +85,7 @@ COPIES = {
     "room": _RESAVE.format("room/depth/*"),
 }
 # The first call, on the small input, loads the libraries and the kernels.
-SECOND_CALL = """
+CALLS = """
 import os, sys, time, terrasigma, terrasigma.road, terrasigma.roofs, terrasigma.scan
 import terrasigma.spectral
 call, scratch, *folders = sys.argv[1:]
@@ -94,7 +95,7 @@ for k, folder in enumerate(folders):
         os.remove("audit/sample.sqlite")
     out, start = f"{scratch}{k}", time.perf_counter()
     eval("terrasigma." + call)
-print(time.perf_counter() - start)
+    print(time.perf_counter() - start)
 """
 INCONCLUSIVE = 4
 PYTHON = [sys.executable, "-c"]
@@ -108,31 +109,31 @@ def timed(folder: Path, *command: object) -> tuple[float, float, str]:
         return run(words, folder, allowed=INCONCLUSIVE)
 
 
-def cell(root: Path, size: str, command: str, call: str, floor: float) -> str:
-    seconds, peak, _ = timed(root / size, *TERRASIGMA, *command.split())
-    # On the largest input, starting up no longer shows.
-    if size == "tenfold":
-        return f"{seconds:.1f} | {seconds / floor:.1f} | {peak:.1f}"
-    warm = timed(root / size, *PYTHON, SECOND_CALL, call, "{out}", root / "small", root / size)[2]
-    return f"{seconds:.1f} | {float(warm):.2f} | {seconds / floor:.1f}"
+def cells(root: Path, floors: dict[str, float], command: str, call: str) -> Iterator[str]:
+    # On the largest input, starting up no longer shows, so the command stands for its function.
+    sizes = [size for size in floors if size != "tenfold"]
+    folders = [root / size for size in ("small", *sizes)]
+    printed = timed(root / "small", *PYTHON, CALLS, call, "{out}", *folders)[2]
+    calls = dict(zip(sizes, map(float, printed.split()[1:]), strict=True))
+    for size, floor in floors.items():
+        seconds, peak, _ = timed(root / size, *TERRASIGMA, *command.split())
+        last = f"{calls[size]:.2f}" if size in calls else f"{peak:.1f}"
+        yield f"{seconds:.1f} ({seconds / floor:.1f}) | {last}"
 
 
 def compare(root: Path, sizes: list[str], only: tuple[str, ...]) -> None:
-    print("Seconds for the command and in Python, and the command's time over a copy's, for each")
-    print("size; for the largest, seconds, the time over a copy's, and peak GiB.")
-    floors: dict[str, list[float]] = {}
+    print("For each size: the command's seconds, and over a copy's; then Python's, or peak GiB.")
+    floors: dict[str, dict[str, float]] = {}
     for kind, command, call in JOBS:
         name = call.partition("(")[0].replace(".", " ").removesuffix(" measure")
         if not name.startswith(only):
             continue
         if kind not in floors:
             copy = "out = r'{out}'\n" + COPIES[kind]
-            floors[kind] = [timed(root / size, *PYTHON, copy)[0] for size in sizes]
-            print(f"| A copy of the {kind} |", *(f"{s:.1f} | | |" for s in floors[kind]))
-        timed(root / "small", *TERRASIGMA, *command.split())  # Compiles its kernels.
-        each = zip(sizes, floors[kind], strict=True)
-        cells = [cell(root, size, command, call, floor) for size, floor in each]
-        print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
+            floors[kind] = {size: timed(root / size, *PYTHON, copy)[0] for size in sizes}
+            print(f"| A copy of the {kind} |", *(f"{s:.1f} | |" for s in floors[kind].values()))
+        row = " | ".join(cells(root, floors[kind], command, call))
+        print(f"| `{name}` | {row} |", flush=True)
 
 
 def main() -> None:
