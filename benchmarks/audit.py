@@ -130,7 +130,7 @@ class Bench:
         model = replace(terrasigma.load_model(work / "first.tsm"), calibration=calibration)
         judge, totals = load_judge(work / "first-judge.tsm"), np.zeros(2)
         show("unspoilt, left out", ["% covered", "as asprs"])
-        with patch("terrasigma.lidar.auditing.run.load_judge", lambda: judge):
+        with patch("terrasigma.lidar.auditing.job.load_judge", lambda: judge):
             for pattern, scheme in LEFT_OUT.items():
                 tiles = sorted(folder.glob(pattern))
                 results = [self.audit(tiles, model=model, scheme=s) for s in (scheme, "asprs")]

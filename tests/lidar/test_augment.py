@@ -57,7 +57,20 @@ def test_a_terrace_moves_things_with_their_ground_and_leaves_water_level(seed):
     z, labels = (np.repeat(values, xy.shape[1]) for values in ([0, 7, 0], [0, 3, 2]))
     crop = augment.add_terrace(crop_of(*np.tile(xy, 3), z, labels), is_class, random)
     ground, crown, water = (crop.xyz[2, crop.labels == k] for k in (0, 3, 2))
-    assert 1.4 < np.abs(ground).max() <= 15
+    assert 1.4 < np.abs(ground).max() <= 12
     np.testing.assert_allclose(crown - ground, 7, atol=1e-4)
     assert len(water) == (ground == 0).sum() > len(ground) / 2
     assert not water.any()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_flood_is_level_and_drowns_what_stood_there(plan, seed):
+    x, y = np.tile(plan, 2)
+    labels = np.repeat([0, 3], plan.shape[1])
+    crop = crop_of(x, y, 0.2 * x + 7 * (labels == 3), labels)
+    crop = augment.flood(crop, is_class, 2, np.random.default_rng(seed))
+    ground, water, crowns = (crop.xyz[:, crop.labels == k] for k in (0, 2, 3))
+    shore = np.median(water[2]) / 0.2
+    assert water[2].std() < 0.06
+    assert water[0].max() < shore + 0.1
+    assert [ground[0].min(), crowns[0].min()] == pytest.approx([shore, shore], abs=0.2)
