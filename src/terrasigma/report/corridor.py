@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from terrasigma.io.units import Units
 from terrasigma.report import page
 from terrasigma.report.corridor_colours import CHANCES, COLOURS, LIKELY, POSSIBLE, chance_of
-from terrasigma.report.corridor_facts import COVERAGE, Drawings
+from terrasigma.report.corridor_facts import Drawings
 from terrasigma.report.corridor_plan import WIDTH, draw_plans
 from terrasigma.report.corridor_summary import (
     WORDS,
@@ -16,6 +16,7 @@ from terrasigma.report.corridor_summary import (
     profile_name,
 )
 from terrasigma.report.delivery_facts import UNREADABLE, Problem, problem_lines
+from terrasigma.uncertainty.regression import COVERAGE
 
 N_LISTED = 20
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from terrasigma.report.finding import Finding
 
-COVERAGE = 0.9
 OBSTACLES = ("vegetation", "building", "ground", "other")
 KINDS = (*OBSTACLES, "wire", "tower")
 REWORK, REFLIGHT = "rework", "reflight"
@@ -22,7 +21,7 @@ Place = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Interval:
-    """A value, and bounds that hold the truth with the probability `COVERAGE`."""
+    """A value, and bounds that hold the truth with the probability `regression.COVERAGE`."""
 
     value: float
     lower: float

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from terrasigma.report import page
 from terrasigma.report.axes import ticks
 from terrasigma.report.corridor_colours import COLOURS, chance_of
-from terrasigma.report.corridor_facts import COVERAGE, KINDS, Clearance, Fault, Profile
+from terrasigma.report.corridor_facts import KINDS, Clearance, Fault, Profile
 from terrasigma.report.corridor_summary import WORDS, SpanSummary, Summary
+from terrasigma.uncertainty.regression import COVERAGE
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 1120, 56, 1104, 78, 388
 N_LISTED = 8

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from terrasigma.compiled import kernel
 from terrasigma.lidar.corridors.catenary import Floats
-from terrasigma.report.corridor_facts import COVERAGE, Interval
+from terrasigma.report.corridor_facts import Interval
+from terrasigma.uncertainty.regression import COVERAGE
 
 WINDOW = 8.0
 """Points over this many standard errors beyond the nearest say nothing of it."""

@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 from math import hypot
-from statistics import NormalDist
 
 import numpy as np
 
 from terrasigma.lidar.corridors.bundles import RADIUS_METRES, Wire
 from terrasigma.lidar.corridors.catenary import Catenary, Floats
 from terrasigma.lidar.corridors.tracing import Bundle
-from terrasigma.report.corridor_facts import COVERAGE, Interval
+from terrasigma.report.corridor_facts import Interval
+from terrasigma.uncertainty.regression import HALF_WIDTH
 
-_SPREAD = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 # Insulators grow with the voltage, and so do spans.
 _LONGEST_INSULATOR_METRES, _INSULATOR_SHARE, _CLAMP_METRES = 8.0, 0.04, 0.5
 _LEAST_KINK = 0.03
@@ -56,4 +55,4 @@ def _between_clamps(curve: Catenary, bundle: Bundle) -> tuple[Catenary, Floats]:
 
 
 def _interval(value: float, error: float) -> Interval:
-    return Interval(*(value + _SPREAD * error * np.array([0, -1, 1])).round(3).tolist())
+    return Interval(*(value + HALF_WIDTH * error * np.array([0, -1, 1])).round(3).tolist())
