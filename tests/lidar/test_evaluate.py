@@ -142,9 +142,18 @@ def test_two_folders_score_as_one_tile_that_holds_them_all(score, tmp_path):
     assert pooled == score(codes, truth, confidence=confidence)
     with pytest.raises(InputError, match="two files or two folders"):
         evaluate(ours, theirs / "a.las")
+    # `classify` calls this one's output a.laz.
+    (theirs / "a.las").unlink()
+    write_tile(theirs / "a.copc.laz", XYZ[:1000], classification=truth[:1000])
+    assert evaluate(ours, theirs) == pooled
     (ours / "b.laz").unlink()
     with pytest.raises(InputError, match=r"no tile named like .*b\.las"):
         evaluate(ours, theirs)
+
+
+def test_tiles_may_be_urls(tmp_path):
+    paths = [write_tile(tmp_path / name, XYZ, classification=2) for name in ("a.las", "b.laz")]
+    assert evaluate(*(path.as_uri() for path in paths)).scored == N
 
 
 def test_a_reference_that_leaves_much_in_class_1_is_pointed_out(score):

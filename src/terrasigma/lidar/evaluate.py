@@ -1,5 +1,6 @@
 """`evaluate`: classified tiles against their references."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from terrasigma import uncertainty
 from terrasigma.errors import InputError
 from terrasigma.io.folders import tile_paths
 from terrasigma.io.las import Points, Tile, open_tile
-from terrasigma.io.locations import local
+from terrasigma.io.locations import Location, local, locate
 from terrasigma.lidar.class_sets import has_sets
 from terrasigma.lidar.schemes import N_CODES, Scheme, load_scheme
 from terrasigma.lidar.set_scores import SetScores, SetTally
@@ -88,7 +89,7 @@ def evaluate(
     ours = load_scheme(scheme)
     theirs = ours if reference_scheme is None else load_scheme(reference_scheme)
     ours, theirs = ours.merged_into(theirs.names), theirs.merged_into(ours.names)
-    tiles = _paired(Path(predicted), Path(reference))
+    tiles = _paired(locate(predicted), locate(reference))
     name_of = [ours.class_name(code) for code in range(N_CODES)]
     is_right = theirs.allowed(name_of)
     labelled = ~np.isin(np.arange(N_CODES), [*theirs.unlabelled, *theirs.synthetic])
@@ -132,7 +133,7 @@ def evaluate(
 
     if sets and not sets.is_readable:
         notes.append(
-            f"{Path(predicted).name} has set fields that hold no sets, so they are not scored"
+            f"{locate(predicted).name} has set fields that hold no sets, so they are not scored"
         )
         sets = None
     notes += _note_on_unclassified(pairs, is_right, theirs)
@@ -150,7 +151,7 @@ def evaluate(
     )
 
 
-def _paired(predicted: Path, reference: Path) -> list[tuple[Tile, Tile]]:
+def _paired(predicted: Location, reference: Location) -> list[tuple[Tile, Tile]]:
     if predicted.is_dir() != reference.is_dir() and predicted.exists() and reference.exists():
         raise InputError(f"{predicted} and {reference} must be two files or two folders")
     paths = [(predicted, reference)]
@@ -170,11 +171,11 @@ def _paired(predicted: Path, reference: Path) -> list[tuple[Tile, Tile]]:
     return tiles
 
 
-def _by_stem(folder: Path) -> dict[str, Path]:
-    """A tile is the same tile once it has been compressed."""
+def _by_stem(folder: Location) -> dict[str, Path]:
+    """A tile is the same tile once it has been compressed, or is no longer COPC."""
     paths: dict[str, Path] = {}
     for path in local(tile_paths(folder, las_first=True)):
-        if (other := paths.setdefault(path.stem, path)) != path:
+        if (other := paths.setdefault(re.sub(r"(?i)\.copc$", "", path.stem), path)) != path:
             raise InputError(f"{other} and {path.name} have one name; keep only one in the folder")
     return paths
 
