@@ -23,6 +23,7 @@ from terrasigma.io.crs import is_placed
 from terrasigma.io.foreign import convert
 from terrasigma.io.las import open_tile, read_together
 from terrasigma.io.las_header import Limit
+from terrasigma.io.model_file import read_model, write_model
 from terrasigma.io.units import resolve_units
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -116,6 +117,25 @@ def test_real_points_may_be_all_zeros(tmp_path, name, n_points, n_fields):
     las.X[-1] = 1
     las.write(tmp_path / name)
     assert sum(map(len, open_tile(tmp_path / name).chunks())) == n_points
+
+
+def test_points_at_the_origin_pass_where_only_the_header_numbers_returns(tmp_path):
+    las, path = laspy.create(point_format=0, file_version="1.2"), tmp_path / "scan.las"
+    las.X = np.arange(200) * (np.arange(200) < 100)
+    las.write(path)
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, 111, 200)
+    path.write_bytes(data)
+    assert laspy.read(path).header.number_of_points_by_return[0] == 200
+    assert sum(map(len, open_tile(path).chunks())) == 200
+
+
+def test_a_models_arrays_may_lie_in_memory_in_any_order(tmp_path):
+    whole = np.arange(12, dtype=np.float32).reshape(3, 4)
+    arrays = {"transposed": whole.T, "sliced": whole[:, ::2]}
+    write_model(tmp_path / "a.tsm", "any", {"by code": {2: (0.1, None)}}, arrays)
+    found = read_model(tmp_path / "a.tsm", "any").arrays
+    assert all(np.array_equal(found[name], own) for name, own in arrays.items())
 
 
 @pytest.mark.parametrize(("at", "value"), [(131, 1e-300), (147, 1e300), (171, -1e15)])

@@ -44,8 +44,9 @@ def test_poses_in_other_forms(folder, text, encoding):
     [
         '{"width": 96, "height": 72, "intrinsic_matrix": [80, 0, 0, 0, 80, 0, 47.5, 35.5, 1]}',
         '{"fx": 80, "fy": 80, "ppx": 47.5, "ppy": 35.5, "depth_scale": 0.001, "model": "brown"}',
+        '{"fx": 80, "fy": 80, "cx": 47.5, "cy": 35.5, "resolution": "NFOV_UNBINNED"}',
     ],
-    ids=["Open3D", "RealSense"],
+    ids=["Open3D", "RealSense", "a mode's name"],
 )
 def test_cameras_as_other_programs_save_them(folder, text):
     (folder / "camera.json").write_text(text)

@@ -160,10 +160,11 @@ def _single(fields: Mapping[str, Any], *names: str) -> float | None:
 
 def _undistorted(fields: Mapping[str, Any], source: str, rectified: bool) -> Camera:
     listed, single = partial(_listed, fields), partial(_single, fields)
-    size = listed("resolution", "imagesize")
-    size = (
-        size if len(size) == 2 else listed("imagewidth", "width") + listed("imageheight", "height")
-    )
+    # A resolution may be the name of a mode, such as "720p".
+    is_mode = isinstance(fields.get("resolution"), str)
+    size = listed("imagesize") if is_mode else listed("resolution", "imagesize")
+    if len(size) != 2:
+        size = listed("imagewidth", "width") + listed("imageheight", "height")
     if len(size) not in (0, 2):
         raise ValueError("it needs both a width and a height")
     if rectified and (matrix := listed("projectionmatrix", "p")):

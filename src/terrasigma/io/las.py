@@ -183,7 +183,12 @@ class Tile:
         # Without return numbers, a record of zeros may be a real point.
         fields = self.header.fields
         numbered = fields["count_by_return"].sum(), fields["legacy_count_by_return"].sum()
-        if self.point_count in numbered and len(holes := unnumbered[~runs[unnumbered].any(axis=1)]):
+        if self.point_count not in numbered:
+            return
+        holes = unnumbered[~runs.any(axis=1)[unnumbered]]
+        # Some writers count every point as a first return, and number none. A hole has two ends.
+        is_miscounted = len(unnumbered) == len(runs) > len(holes) + 2
+        if len(holes) and not is_miscounted:
             row = first_row + _HOLE_POINTS * holes[0] + 1
             raise damaged(self.path, f"it holds only zeros around point {row:,}")
 

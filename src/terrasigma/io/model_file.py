@@ -17,6 +17,7 @@ from terrasigma.io.locations import Location
 from terrasigma.io.outputs import whole_file
 
 FORMAT_VERSION = 2
+BUILTIN = "builtin"
 _KEY, _CHECKSUM = "terrasigma", "checksum"
 
 
@@ -28,13 +29,20 @@ class ModelFile:
     format_version: int
 
 
+def chosen_model(source: str | Path | None, built_in: Path) -> Path:
+    """The file that `--model` names. Reports spell the default "built-in", so users may too."""
+    return built_in if source is None or source in (BUILTIN, "built-in") else Path(source)
+
+
 def write_model(
     path: Location, kind: str, description: Mapping[str, Any], arrays: Mapping[str, NDArray]
 ) -> None:
+    # safetensors writes the memory as it lies, which would scramble a transposed or sliced array.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     whole = {"format_version": FORMAT_VERSION, "kind": kind, **description}
     text = json.dumps(whole | {_CHECKSUM: _checksum(whole, arrays)})
     with whole_file(path) as partial:
-        partial.write_bytes(save(dict(arrays), {_KEY: text}))
+        partial.write_bytes(save(arrays, {_KEY: text}))
 
 
 def read_model(path: Path, kind: str) -> ModelFile:

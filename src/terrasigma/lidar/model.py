@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
 from terrasigma.io.locations import Location
-from terrasigma.io.model_file import read_model, write_model
+from terrasigma.io.model_file import chosen_model, read_model, write_model
 from terrasigma.lidar import features
 from terrasigma.lidar.classical import CLASSICAL_KINDS, Classical
 from terrasigma.lidar.cleanup import CLEANUP_STRENGTH
@@ -21,7 +21,6 @@ from terrasigma.lidar.network import NETWORK_KINDS, Network
 from terrasigma.lidar.schemes import N_CODES, PointClass
 from terrasigma.uncertainty import Calibration, Conformal
 
-BUILT_IN = "builtin"
 BUILT_IN_PATH = Path(__file__).parent / "data" / "builtin.tsm"
 
 _KIND = "lidar-classifier"
@@ -129,7 +128,7 @@ class Model:
 
 
 def model_path(source: str | Path | None) -> Path:
-    return BUILT_IN_PATH if source is None or source in (BUILT_IN, "built-in") else Path(source)
+    return chosen_model(source, BUILT_IN_PATH)
 
 
 def load_model(source: str | Path | None = None) -> Model:

@@ -8,16 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from terrasigma.errors import InputError
-from terrasigma.io.model_file import ModelFile, read_model
+from terrasigma.io.model_file import BUILTIN, ModelFile, chosen_model, read_model
 from terrasigma.roofs.tokens import Tokens
 
-BUILTIN = "builtin"
 _DAMAGE = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 
 def model_path(source: str | Path | None, kind: str) -> Path:
-    is_builtin = source in (None, BUILTIN)
-    return Path(__file__).with_name("data") / f"{kind}.tsm" if is_builtin else Path(str(source))
+    return chosen_model(source, Path(__file__).with_name("data") / f"{kind}.tsm")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from terrasigma.compiled.workers import Workers
 from terrasigma.errors import InputError
+from terrasigma.io.model_file import BUILTIN
 from terrasigma.lidar.schemes import Scheme
 from terrasigma.nets.devices import pick_device
 from terrasigma.progress import Progress, silent
@@ -22,7 +23,7 @@ from terrasigma.roofs.buildings import Building, tokens_of
 from terrasigma.roofs.completion_model import CompletionModel
 from terrasigma.roofs.completion_training import train_completion
 from terrasigma.roofs.labels import Labels, numbered, type_names, with_subfolders
-from terrasigma.roofs.model_files import BUILTIN, model_files
+from terrasigma.roofs.model_files import model_files
 from terrasigma.roofs.networks import MIXINGS, Network
 from terrasigma.roofs.sources import Reader, Roofs
 from terrasigma.roofs.type_training import Examples, train_network

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from terrasigma.errors import InputError
-from terrasigma.io.model_file import read_model, write_model
+from terrasigma.io.model_file import chosen_model, read_model, write_model
 from terrasigma.scan.calibration import N_SIGNS, Calibration
 from terrasigma.scan.network import Completer, new_member
 from terrasigma.scan.volume import check_voxel
@@ -48,7 +48,7 @@ class ScanModel:
 
 
 def model_path(model: str | Path) -> Path:
-    return BUILTIN if model == "builtin" else Path(model)
+    return chosen_model(model, BUILTIN)
 
 
 def load_model(model: str | Path = "builtin") -> ScanModel:
