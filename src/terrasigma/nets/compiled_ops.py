@@ -163,11 +163,12 @@ def _prefetch_row(source: Floats, row: int) -> None:
 @inline
 def _sum_groups(other: Floats, groups: Rows, size: int, row: int, out: Floats, at: int) -> None:
     width, scale = other.shape[1], repeat(1 / np.sqrt(np.float32(size)))
+    unsigned = np.uint64(row)
     for group in range(groups.shape[1]):
         for column in range(0, width, FLOAT_LANES):
-            sums = load(other, groups[row, group, 0] * width + column)
+            sums = load(other, groups[unsigned, group, 0] * width + column)
             for k in range(1, size):
-                sums = sums + load(other, groups[row, group, k] * width + column)
+                sums = sums + load(other, groups[unsigned, group, k] * width + column)
             store(out, at + group * width + column, sums * scale)
 
 
@@ -176,9 +177,9 @@ def sum_groups(other: Floats, groups: Rows, row: int, out: Floats, at: int) -> N
     """Write one row's scaled group sums, side by side, from element `at` of `out`."""
     # Given as a constant, the commonest size is unrolled.
     if groups.shape[2] == 9:
-        _sum_groups(other, groups, 9, np.uint64(row), out, at)
+        _sum_groups(other, groups, 9, row, out, at)
     else:
-        _sum_groups(other, groups, groups.shape[2], np.uint64(row), out, at)
+        _sum_groups(other, groups, groups.shape[2], row, out, at)
 
 
 @kernel
