@@ -134,9 +134,6 @@ def change_landscape(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
             crop.xyz[2] += height * _wave(crop, wavelength, random)
     if random.random() < 0.18:
         crop = _add_cliff(crop, is_class, random)
-    if random.random() < 0.12:
-        for _ in range(random.integers(1, 3)):
-            crop = add_terrace(crop, is_class, random)
     return crop
 
 
@@ -163,49 +160,6 @@ def _add_cliff(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
     is_natural = is_class("ground", "vegetation").take(crop.labels)
     is_lifted_water = is_class("water").take(crop.labels) & (height * lifted > 0.01)
     return crop.where((is_natural | ~on_face) & ~is_lifted_water)
-
-
-def add_terrace(crop: Crop, is_class: IsClass, random: Generator) -> Crop:
-    """Raise or sink a strip behind walls, with a ramp at one end: a plaza, a cutting or a quarry's
-    bench. Its level part is short: with the ramp out of sight, it could not be told from a roof."""
-    angle, (x, y) = random.uniform(0, 2 * np.pi), random.uniform(-30, 30, 2).tolist()
-    cos, sin, x, y = float(np.cos(angle)), float(np.sin(angle)), crop.xyz[0] - x, crop.xyz[1] - y
-    along, across = cos * x + sin * y, cos * y - sin * x
-    if random.random() < 0.5:
-        for wavelength in (90, 35, 12):
-            along += wavelength * random.uniform(0, 0.07) * _wave(crop, wavelength, random)
-            across += wavelength * random.uniform(0, 0.07) * _wave(crop, wavelength, random)
-    height, half_width = 1.5 * 8 ** random.random(), 5 * 10 ** random.random()
-    length = 20 * random.random() ** 2
-    wall_width = height * 0.01 * 60 ** random.random()
-    ramp_length = height / (0.04 * 10 ** random.random())
-    inside = np.minimum(half_width - np.abs(across), along + length) / wall_width
-    lifted = inside.clip(0, 1) * (1 - along / ramp_length).clip(0, 1)
-    crop.xyz[2] += (height if random.random() < 0.7 else -height) * lifted
-    # Neither water nor wires can follow a step.
-    return crop.where(~is_class("water", "wire").take(crop.labels) | (lifted == 0))
-
-
-def flood(crop: Crop, is_class: IsClass, label: int, random: Generator) -> Crop:
-    """Fill the lowest ground with a lake, which may answer as densely as land or hardly at all."""
-    z, is_ground = crop.xyz[2], is_class("ground").take(crop.labels)
-    if not is_ground.any() or is_class("water").take(crop.labels).any():
-        return crop
-    level = np.quantile(z[is_ground], random.uniform(0.05, 0.45))
-    is_bed = is_ground & (z < level)
-    # Under trees the ground is sparse, so what stands in the lake is found by the ground's surface.
-    cloud, extent = crop.cloud(np.zeros(3))
-    (surface := GroundSurface(extent)).add(cloud, is_ground)
-    is_over = z - surface.heights(cloud, ~is_ground) < level
-    is_shallow = (level - z[is_bed]).sum() <= 0.3 * is_bed.sum()
-    if is_shallow or (is_over & is_class("building", "bridge").take(crop.labels)).any():
-        return crop
-    answers = random.random(len(crop)) < min(1, 2 * 10 ** random.uniform(-2, 0))
-    ripples = random.standard_normal(is_bed.sum()) * 0.01 * 5 ** random.random()
-    keep = np.where(is_bed, answers, ~is_over & (z >= level))
-    z[is_bed], crop.labels[is_bed] = level + ripples, label
-    crop.tags[is_bed] &= ~_RETURN_BITS
-    return crop.where(keep)
 
 
 def normalise_heights(crop: Crop, is_class: IsClass) -> Crop:

@@ -19,7 +19,7 @@ from terrasigma.nets.voxel_unet import VoxelGraph
 
 _SCORED_POINTS = 4096
 _MAX_POINTS = 200_000
-_ADDED_NOISE, _ADDED_WATER = N_LABELS, N_LABELS + 1
+_ADDED_NOISE = N_LABELS
 _FAR = 4
 """A tag on the points that only add to the relief."""
 _FAR_DENSITY, _MAX_FAR_POINTS_READ = 3.0, 150_000
@@ -60,18 +60,16 @@ class CropSampler:
 
     def __init__(self, data: SurveySet, names: Sequence[str], variety: float) -> None:
         self._data, self._variety = data, variety
-        added = np.equal(names, [["noise"], ["water"]])
+        noise = np.equal(names, "noise")[None]
         self._names = names
-        self._allowed = [np.concatenate([s.allowed(names), added]) for s in data.surveys]
+        self._allowed = [np.concatenate([s.allowed(names), noise]) for s in data.surveys]
         odds = [survey.odds(names) for survey in data.surveys]
         self._survey_odds = np.array(odds) / sum(odds)
-        self._is_reviewed = has_mark(np.arange(N_LABELS + len(added)), REVIEWED)
+        self._is_reviewed = has_mark(np.arange(N_LABELS + 1), REVIEWED)
         taught = [allowed.sum(axis=1) > 0 for allowed in self._allowed]
         self._anywhere = _Places(data.surveys, taught, self._survey_odds)
         reviewed = [labels & self._is_reviewed for labels in taught]
-        sizes = [
-            s.counts @ labels[:N_LABELS] for s, labels in zip(data.surveys, reviewed, strict=True)
-        ]
+        sizes = [s.counts @ labels[:-1] for s, labels in zip(data.surveys, reviewed, strict=True)]
         shares = np.sqrt(sizes) / max(np.sqrt(sizes).sum(), 1)
         self._reviewed = _Places(data.surveys, reviewed, shares) if any(sizes) else None
         self.emphasis = self._emphasis()
@@ -119,8 +117,6 @@ class CropSampler:
         crop = augment.change_landscape(augment.change_sensor(crop, random), is_class, random)
         if random.random() < 0.07:
             crop = augment.normalise_heights(crop, is_class)
-        elif random.random() < 0.08 and "water" in self._names:
-            crop = augment.flood(crop, is_class, _ADDED_WATER, random)
         if random.random() < 0.2:
             crop = augment.add_noise_points(crop, _ADDED_NOISE, random)
         return crop
