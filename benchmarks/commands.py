@@ -31,14 +31,14 @@ JOBS = [
         "train town.laz --scheme ahn --from builtin --steps 20 -o {out}.tsm",
         "train('town.laz', out + '.tsm', scheme='ahn', start_from='builtin', steps=20)",
     ),
-    ("line", "corridor line.laz -o {out}", "corridor('line.laz', out)"),
+    ("line", "corridor line.laz --units m -o {out}", "corridor('line.laz', out, units='m')"),
     ("town", "roofs classify town.laz -o {out}", "roofs.classify('town.laz', out)"),
     ("town", "roofs search town.laz --like 1 -o {out}", "roofs.search('town.laz', ['1'], out)"),
     ("town", "roofs complete town.laz -o {out}.laz", "roofs.complete('town.laz', out + '.laz')"),
     (
         "town",
-        "roofs train town.laz --labels roofs/roofs.gpkg --steps 20 -o {out}.tsm",
-        "roofs.train('town.laz', out + '.tsm', labels='roofs/roofs.gpkg', steps=20)",
+        "roofs train town.laz --labels types.csv --steps 20 -o {out}.tsm",
+        "roofs.train('town.laz', out + '.tsm', labels='types.csv', steps=20)",
     ),
     (
         "cube",

@@ -12,10 +12,9 @@ from terrasigma import __version__
 from terrasigma.errors import InputError
 from terrasigma.io.cube import open_cube
 from terrasigma.io.outputs import check_output, whole_file
-from terrasigma.io.pixel_labels import MOST_CLASSES, read_labels
+from terrasigma.io.pixel_labels import CLASSES_TAG, MOST_CLASSES, read_labels
 from terrasigma.io.rasters import BLOCK, open_raster, reading
 from terrasigma.report.spectral import Overview, false_colour_bands, render_evaluation
-from terrasigma.spectral.prediction import CLASSES_TAG
 from terrasigma.uncertainty import (
     brier_score,
     class_scores,

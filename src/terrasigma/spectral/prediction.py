@@ -12,6 +12,7 @@ from terrasigma import __version__
 from terrasigma.errors import InputError, OutputError
 from terrasigma.io.cube import Cube, open_cube
 from terrasigma.io.outputs import check_output, whole_file
+from terrasigma.io.pixel_labels import CLASSES_TAG
 from terrasigma.io.rasters import new_cog
 from terrasigma.nets.devices import pick_device
 from terrasigma.progress import Progress, silent
@@ -19,7 +20,6 @@ from terrasigma.report.spectral import Overview, false_colour_bands, render_pred
 from terrasigma.spectral.model import SpectralModel, load_model
 from terrasigma.spectral.windows import FIELDS, Segmented, segmented
 
-CLASSES_TAG = "terrasigma_classes"
 _NO_DATA = 255
 # Shadow and water are darker than land, but not by this much.
 _OTHER_UNITS = 50.0
