@@ -62,8 +62,8 @@ JOBS = [
     ("room", "scan evaluate room", "scan.evaluate('room')"),
     (
         "room",
-        "scan train room --from builtin --simulated 0 --steps 2 -o {out}.tsm",
-        "scan.train(['room'], out + '.tsm', start_from='builtin', simulated=0, steps=2)",
+        "scan train room --from builtin --simulated 1 --members 2 --steps 2 -o {out}.tsm",
+        "scan.train(['room'], out + '.tsm', start_from='builtin', simulated=1, members=2, steps=2)",
     ),
 ]
 _RESAVE = """

@@ -19,7 +19,7 @@ GROUND = 2
 CUBE, ROOM = "spectral/jasper_ridge", "scans/sun3d_office"
 # How many of each. The small ones are the files themselves.
 COPIES = {
-    "small": {"town": 1, "line": 1, "cube": 1, "photos": 1, "room": 1},
+    "small": {"town": 1, "line": 1, "cube": 1, "photos": 2, "room": 1},
     "usual": {"town": 15, "line": 5, "cube": 64, "photos": 3, "room": 2},
     "tenfold": {"town": 150, "line": 50, "cube": 640, "photos": 30, "room": 20},
 }
@@ -87,7 +87,9 @@ def write_inputs(data: Path, folder: Path, size: str) -> None:
     repeat_tile(data / LINE, folder / "line.laz", copies["line"])
     terrasigma.classify(folder / "town.laz", folder / "classified.laz")
     reviewed_audit(folder / "town.laz", folder / "audit")
-    roofs.classify(folder / "town.laz", folder / "roofs")
+    found = roofs.classify(folder / "town.laz").roofs
+    types = (f"{roof.id},{'even' if k % 2 else 'odd'}\n" for k, roof in enumerate(found))
+    (folder / "types.csv").write_text("id,type\n" + "".join(types))
     for name in ("cube", "labels"):
         repeat_raster(data / CUBE / f"{name}.tif", folder / f"{name}.img", copies["cube"])
     spectral.train(

@@ -18,6 +18,7 @@ from terrasigma.io.decoding import folded
 from terrasigma.io.rasters import envi_header, is_placed, open_raster, reading
 from terrasigma.io.shapefiles import LAYER_SUFFIXES, layer_files
 
+CLASSES_TAG = "terrasigma_classes"
 MOST_PIXELS, MOST_CLASSES = 250_000_000, 255
 LARGEST_CODE = 1 << 24
 """Outputs hold codes as float32."""
