@@ -52,8 +52,8 @@ class Layers:
         return x / np.sqrt((x * x) @ mean + 1e-5)[..., None]
 
     def softmax(self, x: Array, axis: int) -> Array:
-        x = np.exp(x - x.max(axis, keepdims=True))
-        return x / x.sum(axis, keepdims=True)
+        odds = _to_odds(x.copy(), axis)
+        return odds / odds.sum(axis, keepdims=True)
 
     def highest(self, x: Array, axis: int) -> Array:
         return x.max(axis)
@@ -69,11 +69,18 @@ class Layers:
 
     def attend(self, queries: Array, keys: Array, values: Array, bias: Array = None) -> Array:
         scores = queries @ keys.mT
-        return self.softmax(scores if bias is None else scores + bias, -1) @ values
+        odds = _to_odds(scores if bias is None else scores + bias, -1)
+        return odds @ values / odds.sum(-1, keepdims=True)
 
     def perceptron(self, name: str, x: Array, hidden: int, width: int, gain: float = 1) -> Array:
         inner = self.relu(self.dense(f"{name}.in", x, hidden, 1.4))
         return self.dense(f"{name}.out", inner, width, gain)
+
+
+def _to_odds(scores: np.ndarray, axis: int) -> np.ndarray:
+    """In place. Far points' odds are kept from underflowing, which is slow."""
+    scores -= scores.max(axis, keepdims=True)
+    return np.exp(np.maximum(scores, -40, out=scores), out=scores)
 
 
 def split_heads(x: Array, n_heads: int) -> Array:
