@@ -29,14 +29,6 @@ classified = laspy.read(sys.argv[2])
 print(time.perf_counter() - start)
 classified.write(sys.argv[3])
 """
-API = """
-import sys, time, terrasigma
-function = getattr(terrasigma, sys.argv[4])
-function(sys.argv[1], sys.argv[3], overwrite=True)
-start = time.perf_counter()
-function(sys.argv[2], sys.argv[3], overwrite=True)
-print(time.perf_counter() - start)
-"""
 
 
 def run(
@@ -52,25 +44,19 @@ def run(
     return time.perf_counter() - start, usage.ru_maxrss / 2**20, output
 
 
-def compare(tile: Path, small: Path, scratch: Path, rounds: int) -> None:
+def compare(tile: Path, scratch: Path, rounds: int) -> None:
     ours, other, python = scratch / "ours.laz", scratch / "other.laz", [sys.executable, "-c"]
     classify = [*TERRASIGMA, "classify", tile, "-o", ours, "--overwrite"]
+    audit = [*TERRASIGMA, "audit", tile, "-o", scratch / "audit", "--overwrite"]
 
     def same_output() -> float:
         seconds, _, loading = run([*python, SAME_OUTPUT, tile, ours, other])
         return seconds - float(loading)
 
-    def warm(function: str, output: Path) -> float:
-        return float(run([*python, API, small, tile, output, function])[2])
-
     jobs = {
         "classify": lambda: run(classify)[0],
         "classify --report": lambda: run([*classify, "--report"])[0],
-        "terrasigma.classify(), warm": lambda: warm("classify", ours),
-        "audit": lambda: run([*TERRASIGMA, "audit", tile, "-o", scratch / "audit", "--overwrite"])[
-            0
-        ],
-        "terrasigma.audit(), warm": lambda: warm("audit", scratch / "audit"),
+        "audit": lambda: run(audit)[0],
         "pdal translate smrf": lambda: run(["pdal", "translate", tile, other, "smrf"])[0],
         "laspy, same input and output": same_output,
         "laspy copy": lambda: run([*python, COPY, tile, other])[0],
@@ -106,7 +92,7 @@ def mosaic(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds train/ and validation/")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not shutil.which("pdal"):
         raise SystemExit("pdal is not on PATH; install it from conda-forge")
@@ -115,9 +101,9 @@ def main() -> None:
         scratch = Path(folder)
         run([*TERRASIGMA, "classify", small, "-o", scratch / "compiled.laz", "--report"])
         run([*TERRASIGMA, "audit", small, "-o", scratch / "audit"])
-        compare(small, small, scratch, options.rounds)
+        compare(small, scratch, options.rounds)
         for density in (5, 50):
-            compare(mosaic(options.data, scratch, density, 7), small, scratch, options.rounds)
+            compare(mosaic(options.data, scratch, density, 7), scratch, options.rounds)
         print()
         for density in (5, 50):
             tile = mosaic(options.data, scratch, density, 50)
