@@ -187,10 +187,8 @@ def test_scores_are_scikit_learns_and_the_page_shows_the_errors(predicted, tmp_p
         zip(truth[:40][~is_right], found[0][~is_right], strict=True)
     ).most_common(1)[0]
     assert true == 77
-    assert (
-        f"class 77 is called {'wheat' if called == 3 else f'class {called:.0f}'}, in {n} pixels"
-        in text(html)
-    )
+    name = "wheat" if called == 3 else f"class {called:.0f}"
+    assert f"Class 77 is called {name} Its commonest mistake, in {n} pixels" in text(html)
     assert [row[1] for row in table(html, "classes")] == ["wheat", "10", "77", "500"]
     with pytest.raises(InputError, match="not an output of `spectral predict`"):
         spectral.evaluate(labels, tmp_path / "out.tif")
