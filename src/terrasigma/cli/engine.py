@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypedDict
 
 from terrasigma.cli import console, options
@@ -49,7 +50,7 @@ class Engine:
             )
 
     def finish(self, result: Any, lines: Iterable[str]) -> None:
-        console.show(result, [*problem_lines(result.problems), *lines], self.as_json)
+        console.show(result, chain(problem_lines(result.problems), lines), self.as_json)
         console.fail_if_incomplete(result.problems)
 
 

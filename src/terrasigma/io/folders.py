@@ -124,3 +124,8 @@ def _text(source: Location, most_bytes: int) -> str:
     with reading(source) as file:
         data = file.read(most_bytes)
     return decode_text(data, is_whole=len(data) < most_bytes)
+
+
+def tile_stem(path: Location) -> str:
+    """What is left of a tile's name whether it is LAS, LAZ or COPC."""
+    return re.sub(r"(?i)\.copc$", "", path.name.removesuffix(path.suffix))

@@ -1,6 +1,5 @@
 """`evaluate`: classified tiles against their references."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from terrasigma import uncertainty
 from terrasigma.errors import InputError
-from terrasigma.io.folders import tile_paths
+from terrasigma.io.folders import tile_paths, tile_stem
 from terrasigma.io.las import Points, Tile, open_tile
 from terrasigma.io.locations import Location, local, locate
 from terrasigma.lidar.class_sets import has_sets
@@ -175,7 +174,7 @@ def _by_stem(folder: Location) -> dict[str, Path]:
     """A tile is the same tile once it has been compressed, or is no longer COPC."""
     paths: dict[str, Path] = {}
     for path in local(tile_paths(folder, las_first=True)):
-        if (other := paths.setdefault(re.sub(r"(?i)\.copc$", "", path.stem), path)) != path:
+        if (other := paths.setdefault(tile_stem(path), path)) != path:
             raise InputError(f"{other} and {path.name} have one name; keep only one in the folder")
     return paths
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from terrasigma import shell
 from terrasigma.errors import InputError
 from terrasigma.io import foreign
+from terrasigma.io.folders import tile_stem
 from terrasigma.io.las import Tile, input_errors, open_tile, reading
 from terrasigma.io.locations import Location, Remote, stamp
 from terrasigma.io.outputs import make_folder, temporary_name, whole_file
@@ -65,7 +66,7 @@ class SetbackError(InputError):
 
 def output_name(path: Location, copc: bool = False) -> str:
     """The input's own, unless that would misstate the format."""
-    stem, suffix = re.sub(r"(?i)\.copc$", "", path.name.removesuffix(path.suffix)), path.suffix
+    stem, suffix = tile_stem(path), path.suffix
     if shell.IS_WINDOWS:
         # A URL's name may hold these. A colon or a backslash would even lead out of the folder.
         stem = re.sub(r'[<>:"\\|?*\x00-\x1f]', "_", stem)
